@@ -1,0 +1,41 @@
+"""A whole recipe: each text's ids, and how many they are. docs/extending.md says how to add it."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pydantic import Field
+
+from corpusmill.schemas import lists
+from corpusmill.schemas.options import Column
+from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.block import Block
+from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
+
+
+class Lengths(Recipe, TokenizerOptions):
+    text: Column = Field("text", description="where the text is")
+
+    def columns(self) -> tuple[str, ...]:
+        return (self.text,)
+
+    def token_columns(self) -> tuple[str, ...]:
+        return ("ids",)
+
+    def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
+        return pa.table({"ids": kit.tokenizer.encode(batch.texts(self.text))})
+
+    def record_schema(self, kit: Kit) -> Schema:
+        length = Feature("length", "int64", 1, scalar=True)
+        return Schema((Feature("ids", "int64", tokens=True), length))
+
+    def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
+        for rows in block.tables:
+            sizes = lists.lengths(rows["ids"])
+            block.counts.write(rows=len(rows), tokens=sizes.sum())
+            yield {"ids": lists.whole(rows["ids"]), "length": lists.from_matrix(sizes)}
+
+    def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
+        for records in span.records:
+            yield pa.table({"text": kit.tokenizer.decode(records["ids"])})
