@@ -9,18 +9,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.addition import plan_addition
 from corpusmill.pipelines.job import Job
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.manifest import Build, Input, Manifest, Shard, StoredFile
 from corpusmill.schemas.schema import Schema
-from corpusmill.transforms.dataset import Dataset
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import Materials
-from corpusmill.transforms.passes import blocks, parts, shards
-from corpusmill.transforms.passes.pieces import Extent, Piece
-from corpusmill.transforms.passes.runs import Run
 from corpusmill.transforms.recipes.block import Cut
+from corpusmill.transforms.staging import blocks, parts, shards
+from corpusmill.transforms.staging.pieces import Extent, Piece
+from corpusmill.transforms.staging.runs import Run
 
 FILES = 200_000
 # As measured on the benchmarks' English with GPT-2.

@@ -8,9 +8,9 @@ __all__ = ["CorpusmillError", "Job", "Manifest", "build", "load", "records"]
 
 if TYPE_CHECKING:
     from corpusmill.api import build
-    from corpusmill.loading import load
+    from corpusmill.dataset.loading import load
+    from corpusmill.dataset.random_access import records
     from corpusmill.pipelines.job import Job
-    from corpusmill.random_access import records
     from corpusmill.schemas.errors import CorpusmillError
     from corpusmill.schemas.manifest import Manifest
 
@@ -20,8 +20,8 @@ _HOMES = {
     "Job": "pipelines.job",
     "Manifest": "schemas.manifest",
     "build": "api",
-    "load": "loading",
-    "records": "random_access",
+    "load": "dataset.loading",
+    "records": "dataset.random_access",
 }
 
 

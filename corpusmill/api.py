@@ -8,9 +8,9 @@ from typing import Any
 from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.job_file import read_job
+from corpusmill.runners import failure
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import Manifest
-from corpusmill.transforms import failure
 
 
 def build(

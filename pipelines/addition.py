@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from corpusmill import storage
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.job import Job
 from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.manifest import Input, Manifest
 from corpusmill.schemas.options import flag, path_options
-from corpusmill.transforms import storage
-from corpusmill.transforms.dataset import Dataset
 from corpusmill.transforms.inputs import some
 from corpusmill.transforms.materials import Materials
 

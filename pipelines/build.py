@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
+from corpusmill import storage
+from corpusmill.dataset.commit import finish_publish
+from corpusmill.dataset.dataset import Dataset, read_manifest
+from corpusmill.dataset.folder import claim, clear_work, locked
 from corpusmill.pipelines.addition import plan_addition
-from corpusmill.pipelines.folder import claim, clear_work, locked
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.launch import Launch
-from corpusmill.pipelines.publish import finish_publish
 from corpusmill.pipelines.setting import (
     Setting,
     checked_kit,
@@ -18,14 +19,13 @@ from corpusmill.pipelines.setting import (
     stage_setting,
     try_first_rows,
 )
+from corpusmill.runners.events import Listener
+from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, Manifest
-from corpusmill.transforms import storage
-from corpusmill.transforms.dataset import Dataset, read_manifest
-from corpusmill.transforms.events import Listener
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.passes.work import Work
+from corpusmill.transforms.staging.work import Work
 
 _MOST_LANES = 4  # each lane reads the whole file, so more gain little
 

@@ -4,16 +4,16 @@ import apache_beam as beam
 
 from corpusmill.pipelines.publish import publish
 from corpusmill.pipelines.setting import Setting
-from corpusmill.transforms.passes import dedup
-from corpusmill.transforms.passes.blocks import plan_blocks
-from corpusmill.transforms.passes.encode import encode_block
-from corpusmill.transforms.passes.exchange import Exchange
-from corpusmill.transforms.passes.parts import plan_parts
-from corpusmill.transforms.passes.shards import plan_shards
-from corpusmill.transforms.passes.shuffle import mix, plan_shuffle, scatter
-from corpusmill.transforms.passes.staging import tokenize_part
-from corpusmill.transforms.passes.tally import tally_records
-from corpusmill.transforms.passes.write import WriteShards
+from corpusmill.transforms.staging import dedup
+from corpusmill.transforms.staging.blocks import plan_blocks
+from corpusmill.transforms.staging.encode import encode_block
+from corpusmill.transforms.staging.exchange import Exchange
+from corpusmill.transforms.staging.parts import plan_parts
+from corpusmill.transforms.staging.shards import plan_shards
+from corpusmill.transforms.staging.shuffle import mix, plan_shuffle, scatter
+from corpusmill.transforms.staging.staging import tokenize_part
+from corpusmill.transforms.staging.tally import tally_records
+from corpusmill.transforms.staging.write import WriteShards
 from corpusmill.transforms.step import Gather, Spread, Step
 
 

@@ -9,18 +9,19 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from corpusmill import storage
+from corpusmill.dataset.decoding import parts
+from corpusmill.dataset.decoding.options import DecodeOptions
+from corpusmill.dataset.decoding.rows import Decoding
+from corpusmill.dataset.decoding.source import Source, survey_files
 from corpusmill.pipelines.decode_targets import check_target, suffix_format, targets_of
-from corpusmill.pipelines.launch import Launch
+from corpusmill.runners.events import Listener
+from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import DataError, UsageError, suggest
-from corpusmill.schemas.salvage import Lost
-from corpusmill.transforms import storage
-from corpusmill.transforms.decoding import parts, steps
-from corpusmill.transforms.decoding.options import DecodeOptions
-from corpusmill.transforms.decoding.rows import Decoding
-from corpusmill.transforms.decoding.source import Source, survey_files
-from corpusmill.transforms.decoding.steps import Decoded, Job
-from corpusmill.transforms.events import Listener
-from corpusmill.transforms.writers import FORMATS, writer_class
+from corpusmill.schemas.tfrecord.salvage import Lost
+from corpusmill.transforms import decode as steps
+from corpusmill.transforms.decode import Decoded, Job
+from corpusmill.transforms.exporters import FORMATS, writer_class
 
 _INFLATION = 4  # a guess, which only decides whether a job is worth more processes
 

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from corpusmill import storage
+from corpusmill.dataset.decoding.source import Source
+from corpusmill.dataset.record_file import RecordFile
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING
-from corpusmill.transforms import storage
-from corpusmill.transforms.decoding.source import Source
-from corpusmill.transforms.record_file import RecordFile
-from corpusmill.transforms.writers import suffixes
+from corpusmill.transforms.exporters import suffixes
 
 _RECORD_SUFFIX = re.compile(r"(?<=[^/])(\.tfr(ec(ords?)?)?)?(\.(gz|zlib|zz?))?$", re.IGNORECASE)
 _OTHER_CODECS = (".zst", ".bz2", ".xz", ".zip", ".lz4")

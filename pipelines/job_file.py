@@ -8,10 +8,10 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from corpusmill import storage
 from corpusmill.pipelines.job import Job, plain
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import flag_of
-from corpusmill.transforms import storage
 from corpusmill.transforms.readers.encoding import decode_text
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.tokenizers import is_builtin, is_hub_name

@@ -8,27 +8,27 @@ from itertools import islice
 
 import pyarrow as pa
 
+from corpusmill import storage
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.launch import Launch
 from corpusmill.pipelines.setting import checked_kit, rules_of
+from corpusmill.runners.launch import Launch
 from corpusmill.schemas import lists, wire
-from corpusmill.schemas.codec import encode_records
 from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts
-from corpusmill.schemas.framing import frame
+from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.manifest import Input
-from corpusmill.schemas.scanning import Payloads, read_payloads
 from corpusmill.schemas.schema import Schema
-from corpusmill.transforms import storage
+from corpusmill.schemas.tfrecord.framing import frame
+from corpusmill.schemas.tfrecord.scanning import Payloads, read_payloads
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.passes.encode import random_for
-from corpusmill.transforms.passes.parts import opened
-from corpusmill.transforms.passes.rows import prepare_rows
-from corpusmill.transforms.passes.staging import batches, label_of, rejects_of
-from corpusmill.transforms.passes.unstaged import Findings, settle_findings, shape_tables
-from corpusmill.transforms.passes.work import Rules
 from corpusmill.transforms.readers.batch import Batch, Source
 from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.staging.encode import random_for
+from corpusmill.transforms.staging.parts import opened
+from corpusmill.transforms.staging.rows import prepare_rows
+from corpusmill.transforms.staging.staging import batches, label_of, rejects_of
+from corpusmill.transforms.staging.unstaged import Findings, settle_findings, shape_tables
+from corpusmill.transforms.staging.work import Rules
 
 _SAMPLE_BYTES, _MOST_FILES, _MOST_BATCHES = 4 << 20, 200, 4
 _COUNTING_SECONDS = 1.0

@@ -4,22 +4,22 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from corpusmill.pipelines.code import code_digest
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.publish import Heading
+from corpusmill.runners.code import code_digest
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import Input, Manifest
-from corpusmill.transforms.dataset import Dataset
 from corpusmill.transforms.inputs import text_size
 from corpusmill.transforms.materials import Materials
-from corpusmill.transforms.passes.dedup import KEYS, count_buckets
-from corpusmill.transforms.passes.parts import PART_SIZE, opened
-from corpusmill.transforms.passes.rows import prepare_rows
-from corpusmill.transforms.passes.settling import feeds_vocabulary, needs_vocabulary
-from corpusmill.transforms.passes.staging import batches, label_of, rejects_of
-from corpusmill.transforms.passes.work import Known, Rules, Work, digest
 from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.staging.dedup import KEYS, count_buckets
+from corpusmill.transforms.staging.parts import PART_SIZE, opened
+from corpusmill.transforms.staging.rows import prepare_rows
+from corpusmill.transforms.staging.settling import feeds_vocabulary, needs_vocabulary
+from corpusmill.transforms.staging.staging import batches, label_of, rejects_of
+from corpusmill.transforms.staging.work import Known, Rules, Work, digest
 
 # Past this much input, larger parts keep the plan small.
 _HUGE, _HUGE_PART_SIZE = 32 << 30, 32 << 20

@@ -10,22 +10,22 @@ from collections import defaultdict
 from dataclasses import dataclass
 from unittest import mock
 
+from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines import build as building
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.publish import publish
-from corpusmill.schemas.parsing import parse_records
-from corpusmill.transforms import events
-from corpusmill.transforms.dataset import Dataset
-from corpusmill.transforms.passes import dedup
-from corpusmill.transforms.passes.blocks import plan_blocks
-from corpusmill.transforms.passes.encode import encode_block
-from corpusmill.transforms.passes.parts import plan_parts
-from corpusmill.transforms.passes.shards import plan_shards, write_shard
-from corpusmill.transforms.passes.shuffle import mix, plan_shuffle, scatter
-from corpusmill.transforms.passes.staging import tokenize_part
-from corpusmill.transforms.passes.tally import tally_records
+from corpusmill.runners import events
+from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.transforms.recipes.recipe import MORE, Span
-from corpusmill.transforms.record_files import RecordSource
+from corpusmill.transforms.staging import dedup
+from corpusmill.transforms.staging.blocks import plan_blocks
+from corpusmill.transforms.staging.encode import encode_block
+from corpusmill.transforms.staging.parts import plan_parts
+from corpusmill.transforms.staging.shards import plan_shards, write_shard
+from corpusmill.transforms.staging.shuffle import mix, plan_shuffle, scatter
+from corpusmill.transforms.staging.staging import tokenize_part
+from corpusmill.transforms.staging.tally import tally_records
 
 
 def _each(elements, step, *arguments):
@@ -65,7 +65,7 @@ def _passes(setting, work):
 def _sink(work):
     if work.rules.compression == "none":
         return lambda file, framed: [file.write(chunk) for chunk in framed]
-    from corpusmill.transforms.passes.write import shard_sink
+    from corpusmill.transforms.staging.write import shard_sink
 
     return shard_sink(work)
 
@@ -132,7 +132,7 @@ class Result:
 
 
 def main(*arguments):
-    from corpusmill import cli as front
+    from corpusmill.cli import main as front
 
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="") for _ in range(2))
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests.building.samples import GPT2, STORY
 from tests.conftest import ROOT
+from tests.pipelines.samples import GPT2, STORY
 
 pytestmark = pytest.mark.slow
 

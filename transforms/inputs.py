@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from corpusmill import storage
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, Input
-from corpusmill.transforms import storage
-from corpusmill.transforms.dataset import Dataset
-from corpusmill.transforms.storage import FileInfo
+from corpusmill.storage import FileInfo
 
 _WILD = re.compile(r"[*?\[]")
 # What Hadoop, Windows, macOS and Office leave in a folder.

@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import dataclass
 
+from corpusmill import storage
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import TokenizerSpec
-from corpusmill.transforms import storage
-from corpusmill.transforms.dataset import Dataset
 from corpusmill.transforms.readers.encoding import decode_side_file
 from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers import fetch_tokenizer, is_hub_name

@@ -16,22 +16,23 @@ import orjson
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
-from corpusmill.schemas.codec import encode_records
+from corpusmill import storage
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.manifest import TRAIN
-from corpusmill.transforms import readers, storage
+from corpusmill.transforms import readers
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.passes.parts import PART_SIZE, Part, divide_inputs, opened
-from corpusmill.transforms.passes.rows import prepare_rows
-from corpusmill.transforms.passes.settling import needs_vocabulary
-from corpusmill.transforms.passes.staging import batches, label_of, placing_errors, rejects_of
-from corpusmill.transforms.passes.unstaged import Findings, settle_findings, shape_tables
-from corpusmill.transforms.passes.work import Rules
 from corpusmill.transforms.readers.batch import BATCH_BYTES, Reading, Source
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.staging.parts import PART_SIZE, Part, divide_inputs, opened
+from corpusmill.transforms.staging.rows import prepare_rows
+from corpusmill.transforms.staging.settling import needs_vocabulary
+from corpusmill.transforms.staging.staging import batches, label_of, placing_errors, rejects_of
+from corpusmill.transforms.staging.unstaged import Findings, settle_findings, shape_tables
+from corpusmill.transforms.staging.work import Rules
 
 _ROWS = "the pipeline's rows"
 _kits: dict[str, Kit] = {}  # so that a process loads a tokenizer once

@@ -5,7 +5,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from corpusmill.transforms import failure
+from corpusmill.runners import failure
 
 
 class Step(beam.PTransform):

@@ -46,7 +46,7 @@ def example(ids: list[int]) -> bytes:
 
 
 if __name__ == "__main__":
-    from corpusmill.pipelines.local.runner import on_loopback
+    from corpusmill.runners.local.runner import on_loopback
 
     corpus, tokenizer, out = sys.argv[1:]
     options = PipelineOptions(["--direct_num_workers=2", "--direct_running_mode=multi_processing"])

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from corpusmill.transforms import object_store
+from corpusmill.storage import object_store
 from tests.engines.corpora import write_corpora
 from tests.engines.machine import KEYS, NO_CLOUD, Machine, is_cloud_setting
 from tests.engines.servers import engine, free_ports, only_loopback, serving, until
@@ -179,7 +179,7 @@ def isolated():
 
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
-    from corpusmill.pipelines.remote.code import write_wheel
+    from corpusmill.runners.remote.code import write_wheel
 
     # Under a shell's `&`, commands would inherit an order to ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,7 +6,7 @@ import shutil
 
 from huggingface_hub import hf_hub_download
 
-from corpusmill.transforms import storage
+from corpusmill import storage
 
 WORDS = [
     "the",

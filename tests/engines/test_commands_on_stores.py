@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import corpusmill
-from corpusmill.transforms import storage
+from corpusmill import storage
 from tests.engines.corpora import contents, job, upload
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("corpora")]

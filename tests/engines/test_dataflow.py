@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import pytest
 
-from corpusmill.transforms import storage
+from corpusmill import storage
 from tests.conftest import ROOT
 from tests.engines.corpora import contents, job, upload
 from tests.engines.machine import Machine, finished
@@ -101,7 +101,7 @@ def test_a_job_sent_with_no_wait_publishes_by_itself(service, installed, gs, cor
 def test_the_options_pass_the_checks_that_beam_makes_for_the_real_service(service, installed):
     """Beam skips them for an endpoint on localhost, and makes them in a dry run of its own."""
     script = (
-        "import sys, apache_beam as beam, corpusmill.pipelines.remote.run as remote;"
+        "import sys, apache_beam as beam, corpusmill.runners.remote.run as remote;"
         "remote.run(sys.argv[1:], lambda pipeline: pipeline | beam.Impulse(), wait=False)"
     )
     command = [installed.python, "-c", script, *service.cloud, "--dry_run=True"]

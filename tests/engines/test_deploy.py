@@ -15,7 +15,7 @@ from importlib import metadata
 import pytest
 import yaml
 
-from corpusmill.transforms.dataset import Dataset
+from corpusmill.dataset.dataset import Dataset
 from tests.conftest import ROOT
 from tests.engines.machine import Machine, bare_environment
 from tests.engines.servers import engine, missing, only_loopback

@@ -7,7 +7,7 @@ import pytest
 import corpusmill
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Feature, Schema
-from tests.records.shards import write_dataset
+from tests.dataset.shards import write_dataset
 
 pytestmark = pytest.mark.slow
 SCHEMA = Schema((Feature("n", "int64", 1, scalar=True),))

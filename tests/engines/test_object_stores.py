@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from corpusmill import storage
 from corpusmill.schemas.errors import UsageError
-from corpusmill.transforms import object_store, storage
-from corpusmill.transforms.stores.streams import CHUNK
+from corpusmill.storage import object_store
+from corpusmill.storage.stores.streams import CHUNK
 from tests.engines.machine import KEYS
 
 pytestmark = pytest.mark.slow
@@ -136,7 +137,7 @@ def test_rename_replaces_and_never_loses(bucket):
 
 
 def test_a_large_file_is_renamed_by_parts(s3, monkeypatch):
-    monkeypatch.setattr("corpusmill.transforms.stores.s3.MOST_COPIED", 6 << 20)
+    monkeypatch.setattr("corpusmill.storage.stores.s3.MOST_COPIED", 6 << 20)
     storage.write_bytes(f"{s3.url}/a", noise(CHUNK + 5))
     storage.rename(f"{s3.url}/a", f"{s3.url}/b")
     assert s3.get("b") == noise(CHUNK + 5)

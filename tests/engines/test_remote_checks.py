@@ -13,10 +13,10 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from corpusmill.pipelines.remote import code as remote_code
-from corpusmill.pipelines.remote import run as remote
-from corpusmill.pipelines.remote import services as remote_services
-from corpusmill.pipelines.remote.options import Target
+from corpusmill.runners.remote import code as remote_code
+from corpusmill.runners.remote import run as remote
+from corpusmill.runners.remote import services as remote_services
+from corpusmill.runners.remote.options import Target
 from corpusmill.schemas.errors import CorpusmillError, UsageError
 from corpusmill.transforms.step import Step
 from tests.conftest import ROOT
@@ -133,8 +133,8 @@ def test_the_wheel_holds_the_code_and_pins_its_libraries(tmp_path):
         files = {name: wheel.read(name) for name in wheel.namelist()}
     info = {Path(name).name: data.decode() for name, data in files.items() if "dist-info" in name}
     assert (
-        files["corpusmill/pipelines/remote/run.py"]
-        == (ROOT / "pipelines/remote/run.py").read_bytes()
+        files["corpusmill/runners/remote/run.py"]
+        == (ROOT / "corpusmill/runners/remote/run.py").read_bytes()
     )
     assert not [name for name in files if name.endswith(".pyc")]
     needs = email.message_from_string(info["METADATA"]).get_all("Requires-Dist")

@@ -13,9 +13,9 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 from hypothesis import given
 from hypothesis import strategies as st
 
+from corpusmill import storage
 from corpusmill.schemas.errors import UsageError
-from corpusmill.transforms import storage
-from corpusmill.transforms.stores import streams
+from corpusmill.storage.stores import streams
 from tests.engines.machine import KEYS
 
 DATA = bytes(range(256)) * 16_384
@@ -210,7 +210,7 @@ def test_a_wrong_url(server, path, message):
     [("s3://mill/a", "s3", "boto3", "aws"), ("gs://mill/a", "gcs", "google.cloud.storage", "gcp")],
 )
 def test_a_missing_extra(network, monkeypatch, path, module, needs, extra):
-    monkeypatch.delitem(sys.modules, f"corpusmill.transforms.stores.{module}", raising=False)
+    monkeypatch.delitem(sys.modules, f"corpusmill.storage.stores.{module}", raising=False)
     monkeypatch.setitem(sys.modules, needs, None)
     with pytest.raises(UsageError, match=f"with its {extra} extra"):
         storage.stat(path)

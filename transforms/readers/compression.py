@@ -10,8 +10,8 @@ from typing import Any
 from backports import zstd
 from isal import igzip_lib
 
-from corpusmill.schemas import framing
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.tfrecord import framing
 
 SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zlib")
 _STEP = 1 << 18

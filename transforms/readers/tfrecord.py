@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError
-from corpusmill.schemas.scanning import Payloads, find_record, read_payloads
+from corpusmill.schemas.example.schemaless import decode_columns
+from corpusmill.schemas.example.strict import Message, parse_strictly
 from corpusmill.schemas.schema import list_key
-from corpusmill.schemas.schemaless import decode_columns
-from corpusmill.schemas.strict import Message, parse_strictly
+from corpusmill.schemas.tfrecord.scanning import Payloads, find_record, read_payloads
 from corpusmill.transforms.readers import columns
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.content import Content

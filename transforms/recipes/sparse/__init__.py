@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PositiveInt
 
-from corpusmill.schemas import example, lists
+from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.example import features as example
 from corpusmill.schemas.options import Flag
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading

@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import example, lists, wire
+from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.example import features as example
 from corpusmill.schemas.schema import Feature, Raw, Records, Schema, Sparse
 
 INDICES, VALUES, SHAPE, LABELS = "fm_feat_indices", "fm_feat_values", "fm_feat_shape", "labels"

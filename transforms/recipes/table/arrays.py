@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import example, lists
+from corpusmill.schemas import lists
+from corpusmill.schemas.example import features as example
 
 CELLS = pa.string()  # CSV's text, which may spell numbers. Real strings are large strings.
 _VARIANT = {b"variant": b""}

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.schemas import example, limits, lists
+from corpusmill.schemas import limits, lists
+from corpusmill.schemas.example import features as example
 from corpusmill.transforms.readers.batch import Problem
 from corpusmill.transforms.recipes.table import arrays, values
 from corpusmill.transforms.recipes.table.arrays import Runs

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import example, lists, wire
+from corpusmill.schemas import lists, wire
+from corpusmill.schemas.example import features as example
 from corpusmill.schemas.schema import Feature, Kind, Raw, Records
 from corpusmill.transforms.recipes.table import arrays, tensors
 from corpusmill.transforms.recipes.table.arrays import Runs

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from corpusmill.schemas import example
+from corpusmill.schemas.example import features as example
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.table import arrays, staging
 from corpusmill.transforms.recipes.table.arrays import Runs

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import example
+from corpusmill.schemas.example import features as example
 from corpusmill.transforms.recipes.table import arrays
 from corpusmill.transforms.recipes.table.arrays import Runs
 from corpusmill.transforms.recipes.table.nodes import Node

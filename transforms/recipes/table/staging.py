@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.schemas import example, limits, lists
+from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.example import features as example
 from corpusmill.transforms.readers import columns
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.json_batch import JsonBatch

@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import example, lists
+from corpusmill.schemas import lists
+from corpusmill.schemas.example import features as example
 from corpusmill.transforms.recipes import numerals
 from corpusmill.transforms.recipes.table import arrays, cells
 from corpusmill.transforms.recipes.table.arrays import Runs

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import example, lists
+from corpusmill.schemas import lists
+from corpusmill.schemas.example import features as example
 from corpusmill.transforms.recipes.table.arrays import Runs
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.schemas import example
+from corpusmill.schemas.example import features as example
 from corpusmill.transforms.recipes import numerals
 from corpusmill.transforms.recipes.table import arrays, cells
 from corpusmill.transforms.recipes.table.cells import Form

@@ -1,0 +1,94 @@
+"""corpusmill build RECIPE INPUT... -o DIR"""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from corpusmill.cli import report
+from corpusmill.cli.commands import arguments
+from corpusmill.cli.progress import Progress
+from corpusmill.pipelines.build import run_build
+from corpusmill.pipelines.job import Job
+from corpusmill.runners import failure
+from corpusmill.schemas.errors import UsageError
+from corpusmill.transforms.recipes import RECIPES, recipe_class
+from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
+
+_USAGE = "INPUT... -o DIR [options] [Beam options]"
+_MODES = {
+    "dry_run": "read a sample, show its records and the estimated size, and write nothing",
+    "json": "print the run's summary as JSON, for a scheduler",
+    "no_wait": "leave the job running on a cluster, where it publishes by itself",
+}
+
+
+def main(argv: list[str]) -> int:
+    if not argv or argv[0].startswith("-"):
+        return _list_recipes(argv)
+    recipe, kind = argv[0], recipe_class(argv[0])
+    parser = arguments.parser(f"build {recipe}", _USAGE, f"Builds {RECIPES[recipe][1]}.")
+    parser.add_argument(
+        "input", nargs="*", metavar="INPUT", help="a file, folder or glob; A,B for aligned files"
+    )
+    parser.add_argument("-o", "--output", metavar="DIR", help="the dataset's folder")
+    tokenizing = issubclass(kind, TokenizerOptions)
+    shared = TokenizerOptions.model_fields if tokenizing else {}
+    arguments.add_options(parser.add_argument_group(f"{recipe} options"), kind, skip=shared)
+    if tokenizing:
+        others = kind.model_fields.keys() - shared.keys()
+        arguments.add_options(parser.add_argument_group("tokenizer options"), kind, skip=others)
+    arguments.add_options(parser.add_argument_group("job options"), Job)
+    add_modes(parser)
+    values, beam = arguments.parse_with_beam(parser, argv[1:])
+    modes = take_modes(values)
+    if "dry_run" in modes:
+        values.setdefault("output", "-")
+    carry_out(lambda: Job.checked({"recipe": recipe, "beam": beam, **values}), modes)
+    return 0
+
+
+def add_modes(parser: argparse.ArgumentParser) -> None:
+    for name, text in _MODES.items():
+        parser.add_argument("--" + name.replace("_", "-"), action="store_true", help=text)
+
+
+def take_modes(values: dict[str, Any]) -> set[str]:
+    return {name for name in _MODES if values.pop(name, False)}
+
+
+def carry_out(make_job: Callable[[], Job], modes: set[str]) -> None:
+    try:
+        if "dry_run" in modes:
+            from corpusmill.cli.views.preview import show_preview
+
+            show_preview(make_job(), as_json="json" in modes)
+        else:
+            _build(make_job(), modes)
+    except failure.EXPECTED as error:
+        if "json" in modes:
+            print(json.dumps({"status": "failed", "error": failure.explained(error).as_json()}))
+        raise
+
+
+def _build(job: Job, modes: set[str]) -> None:
+    started = time.monotonic()
+    with Progress() as progress:
+        outcome = run_build(job, wait="no_wait" not in modes, listener=progress)
+    run = report.Run(job.output, outcome, time.monotonic() - started, progress.reused)
+    report.show(run)
+    if "json" in modes:
+        print(json.dumps(report.summary(run)))
+
+
+def _list_recipes(argv: list[str]) -> int:
+    asked = bool({"-h", "--help"} & set(argv))
+    listed = "\n".join(f"  {name:11}{text}" for name, (_, text) in RECIPES.items())
+    print(
+        f"usage: corpusmill build RECIPE {_USAGE}\n\nThe recipe comes first:\n\n{listed}\n\n"
+        "`corpusmill build RECIPE --help` lists a recipe's options.",
+        file=sys.stdout if asked else sys.stderr,
+    )
+    return 0 if asked else UsageError.status

@@ -1,0 +1,46 @@
+"""`corpusmill head`: a few records, as a person wants them."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+from corpusmill.cli.commands import arguments
+from corpusmill.cli.terminal import notice
+from corpusmill.dataset.decoding.options import SourceOptions
+from corpusmill.schemas.options import Flag
+
+_DESCRIPTION = """\
+Shows a few records: each feature's name, type, length and values, with text beside ids.
+SOURCE is a dataset folder, or anyone's TFRecord files, folders and globs.
+
+  corpusmill head data -n 1 --at 5000 --full
+  corpusmill head pretrain.tfrecord --tokenizer vocab.txt"""
+_SAMPLE_BYTES = 256 << 10
+
+
+class _Options(SourceOptions):
+    records: PositiveInt = 3
+    at: Annotated[int, Flag("INDEX")] = Field(
+        0, description="the first record's number, from 0; -1 is the last record"
+    )
+    full: bool = Field(False, description="show long lists and texts whole")
+
+
+def main(argv: list[str]) -> None:
+    parser = arguments.parser("head", "SOURCE [-n N] [--at INDEX] [options]", _DESCRIPTION)
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="what to read")
+    parser.add_argument("-n", "--records", metavar="N", help="records to show (default: 3)")
+    arguments.add_options(parser, _Options)
+    values = arguments.parse(parser, argv)
+    sources = values.pop("sources")
+    options = _Options.checked(values)
+
+    from corpusmill.cli.views.records import show_records
+    from corpusmill.dataset.decoding.source import Source
+    from corpusmill.dataset.inspecting.records import head, hints
+
+    source = Source.open(sources, options, sample_bytes=_SAMPLE_BYTES)
+    for text in hints(source):
+        notice(text)
+    if not show_records(head(source, options.records, options.at), full=options.full):
+        notice("There are no records.")

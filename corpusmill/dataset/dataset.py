@@ -1,0 +1,98 @@
+"""A dataset's folder, opened for reading."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from corpusmill import storage
+from corpusmill.schemas.errors import DataError, UsageError, suggest
+from corpusmill.schemas.manifest import ASSETS, MANIFEST, PENDING, Manifest, Shard, StoredFile
+
+if TYPE_CHECKING:
+    from corpusmill.transforms.recipes.recipe import Kit, Recipe
+
+
+@dataclass(frozen=True)
+class Assets(Mapping[str, bytes]):
+    """The files in a folder's assets/, read when asked for and held to their digests."""
+
+    folder: str
+    files: tuple[StoredFile, ...]
+
+    def __getitem__(self, name: str) -> bytes:
+        for file in self.files:
+            if file.name == f"{ASSETS}/{name}":
+                path = storage.join(self.folder, file.name)
+                data = storage.read_bytes(path)
+                if hashlib.sha256(data).hexdigest() != file.sha256:
+                    fix = "Restore it from a copy, or build the dataset again."
+                    raise DataError("the file has changed since it was written", fix, file=path)
+                return data
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        names = (file.name.partition("/") for file in self.files)
+        return (name for folder, _, name in names if folder == ASSETS)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        return name in set(iter(self))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: str
+    manifest: Manifest
+
+    @classmethod
+    def find(cls, folder: str) -> Self | None:
+        """The dataset in a folder, or None where the path holds no manifest."""
+        if storage.stat(storage.join(folder, PENDING)):
+            raise DataError(
+                "a publish is pending: a build is moving its shards in, or was stopped doing so",
+                "Wait for that build, or run it again to finish the publish.",
+                file=folder,
+            )
+        manifest = read_manifest(folder)
+        return cls(folder, manifest) if manifest else None
+
+    def path(self, file: StoredFile) -> str:
+        return storage.join(self.folder, file.name)
+
+    def shards(self, split: str | None = None) -> list[Shard]:
+        """One split's shards in record order, or those of every split in turn."""
+        splits = list(self.manifest.splits)
+        if split is not None and split not in splits:
+            fix = f"{suggest(split, splits)}Its splits are {', '.join(splits)}."
+            raise UsageError(f"there is no split {split!r}", fix, file=self.folder)
+        wanted = splits if split is None else [split]
+        return [each for name in wanted for each in self.manifest.shards if each.split == name]
+
+    @cached_property
+    def assets(self) -> Assets:
+        return Assets(self.folder, tuple(self.manifest.files))
+
+    @cached_property
+    def recipe(self) -> "Recipe":
+        from corpusmill.transforms.recipes import recipe_class
+
+        kind = recipe_class(self.manifest.recipe)
+        job = self.manifest.job
+        return kind.checked({name: job[name] for name in kind.model_fields if name in job})
+
+    @cached_property
+    def kit(self) -> "Kit":
+        from corpusmill.transforms.recipes.recipe import Kit
+
+        manifest = self.manifest
+        splits, document = tuple(manifest.splits), manifest.job.get("document", "file")
+        return Kit(manifest.tokenizer, self.assets, manifest.facts, splits, document)
+
+
+def read_manifest(folder: str) -> Manifest | None:
+    path = storage.join(folder, MANIFEST)
+    return Manifest.from_bytes(storage.read_bytes(path), path) if storage.stat(path) else None

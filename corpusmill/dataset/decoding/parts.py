@@ -1,0 +1,59 @@
+"""A source's files to parts that can be decoded apart, and joined in order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from corpusmill.dataset.record_file import Range, RecordFile
+from corpusmill.schemas.errors import DataError
+
+# Fixed, since Avro's blocks and Parquet's row groups must not depend on the number of workers.
+PART_BYTES = 16 << 20
+_WHOLE = Range(0, None, 0)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some whole files of a stream, or a range of one. See `Span` for what a stream is."""
+
+    stream: range  # places in the source's files
+    first: int  # how many of the stream's records come before its files, where that is known
+    files: range
+    within: Range = _WHOLE
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.files.start, self.within.start
+
+    def size(self, files: Sequence[RecordFile]) -> int:
+        whole = sum(files[place].size for place in self.files)
+        return (self.within.end or whole) - self.within.start
+
+
+def streams(files: Sequence[RecordFile]) -> Iterator[Part]:
+    keys = [file.shard and (file.shard.split, file.shard.build) for file in files]
+    start = 0
+    for stop in range(1, len(files) + 1):
+        if stop == len(files) or keys[stop] != keys[start]:
+            yield Part(range(start, stop), 0, range(start, stop))
+            start = stop
+
+
+def bundles(files: Sequence[RecordFile], size: int) -> Iterator[Part]:
+    """Runs of files of at most `size` bytes in all. A larger file stands alone."""
+    for stream in streams(files):
+        start, held, first, passed = stream.files.start, 0, 0, 0
+        for place in stream.files:
+            if place > start and held + files[place].size > size:
+                yield Part(stream.stream, first, range(start, place))
+                start, held, first = place, 0, passed
+            held += files[place].size or 1
+            passed += files[place].records or 0
+        yield Part(stream.stream, first, range(start, stream.files.stop))
+
+
+def divide(bundle: Part, files: Sequence[RecordFile], size: int) -> list[Part]:
+    file = files[bundle.files.start]
+    try:
+        return [replace(bundle, within=each) for each in file.ranges(size)]
+    except DataError:
+        return [bundle]  # a damaged index does no harm, and the reading names any other fault

@@ -1,0 +1,155 @@
+"""A part's records, parsed, as the spans that a recipe takes."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from corpusmill import storage
+from corpusmill.dataset.decoding.parts import Part
+from corpusmill.dataset.decoding.source import Source
+from corpusmill.dataset.record_file import RecordFile
+from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.example.inference import Survey
+from corpusmill.schemas.example.parsing import BadRecord, parse_good_records, parse_records
+from corpusmill.schemas.example.strict import Message, parse_strictly
+from corpusmill.schemas.schema import Records, Schema
+from corpusmill.schemas.tfrecord.salvage import Lost
+from corpusmill.schemas.tfrecord.scanning import Payloads
+from corpusmill.transforms.recipes.recipe import Span
+
+_AS_IT_IS = "Add --recipe none --to jsonl to see each record as it is."
+_MISFIT = f"{_AS_IT_IS} Or leave it out, with --on-error skip."
+
+
+class Reader:
+    """With `on_lost` it salvages. No span runs across a loss, so no two texts are glued."""
+
+    def __init__(self, source: Source, part: Part, on_lost: Callable[[Lost], None] | None) -> None:
+        self._source, self._part, self._on_lost = source, part, on_lost
+        self._files = source.records.files
+        self.losses = 0
+        self.records = 0
+        self.batch: Payloads | None = None  # the latest
+
+    def payloads(self) -> Iterator[Payloads]:
+        within = self._part.within
+        for place in self._part.files:
+            file = self._files[place]
+            if self._on_lost and not storage.stat(file.path):
+                self._lose(Lost(file.path, 0, file.size, "the shard is missing"))
+                continue
+            on_lost = self._lose if self._on_lost else None
+            for batch in file.read(within.start, within.end, within.first, on_lost=on_lost):
+                self.batch, self.records = batch, self.records + len(batch)
+                yield batch
+
+    def parsed(self, schema: Schema) -> Iterator[tuple[Payloads, Records]]:
+        recognised = self._source.recipe and not self._source.records.dataset
+        for batch in self.payloads():
+            if recognised:
+                _check_no_others(schema, batch)
+            try:
+                yield batch, parse_records(schema, batch.payloads)
+            except BadRecord as error:
+                if not self._on_lost:
+                    raise batch.error(error.index, error.reason, _MISFIT) from None
+                yield from self._fitting(schema, batch)
+
+    def spans(self, schema: Schema) -> Iterator[Span]:
+        dataset, part = self._source.records.dataset, self._part
+        shard = self._files[part.files.start].shard
+        span = Span((), part.first + part.within.first)
+        if dataset and shard:
+            if shard.build >= len(dataset.manifest.builds):
+                what = f"the manifest is damaged: it lacks the build that wrote {shard.name}"
+                raise DataError(what, "Restore it from a copy.", file=dataset.folder)
+            starts = dataset.manifest.builds[shard.build].starts.get(shard.split, [])
+            span = replace(span, ordered=not dataset.manifest.job.get("shuffle"), starts=starts)
+        for losses, group in groupby(self.parsed(schema), lambda _: self.losses):
+            own = (records for _, records in group)
+            span = replace(span, records=own, after=self._after(schema, losses))
+            if losses:  # so the records' places in the stream are no longer known
+                yield replace(span, before=None, starts=None)
+            else:
+                yield replace(span, before=self._before(schema) if span.ordered else None)
+
+    def _lose(self, lost: Lost) -> None:
+        assert self._on_lost
+        self.losses += 1
+        self._on_lost(lost)
+
+    def _fitting(self, schema: Schema, batch: Payloads) -> Iterator[tuple[Payloads, Records]]:
+        start, bad = 0, parse_good_records(schema, batch.payloads)[1]
+        for stop in [*sorted(bad), len(batch)]:
+            if good := batch.cut(start, stop):
+                yield good, parse_records(schema, good.payloads)
+            if stop in bad:
+                begin, end = batch.bounds[stop : stop + 2].tolist()
+                self._lose(Lost(batch.path, begin, end, f"the record {bad[stop]}"))
+                self.records -= 1
+            start = stop + 1
+
+    def _neighbour(self, part: Part) -> "Reader":
+        """Its losses are another part's to report."""
+        return Reader(self._source, part, (lambda _: None) if self._on_lost else None)
+
+    def _before(self, schema: Schema) -> Records | None:
+        part, within = self._part, self._part.within
+        if within.start:
+            file = self._files[part.files.start]
+            return _last(schema, file.read(within.previous, within.start, within.first - 1))
+        for place in reversed(range(part.stream.start, part.files.start)):
+            if not self._on_lost and (found := _last_by_index(schema, self._files[place])):
+                return found
+            reader, losses = self._neighbour(Part(part.stream, 0, range(place, place + 1))), 0
+            for _ in reader.payloads():
+                losses = reader.losses
+            if reader.losses > losses:
+                return None
+            if reader.batch:
+                return _last(schema, [reader.batch])
+        return None
+
+    def _after(self, schema: Schema, losses: int) -> Iterator[Records]:
+        if self.losses > losses:
+            return
+        part = self._part
+        rests = [Part(part.stream, 0, range(part.files.stop, part.stream.stop))]
+        if part.within.end is not None:
+            first = part.within.first + self.records
+            rest = replace(part.within, start=part.within.end, end=None, first=first)
+            rests.insert(0, replace(part, within=rest))
+        for reader in map(self._neighbour, rests):
+            for _, records in reader.parsed(schema):
+                if reader.losses:
+                    return
+                yield records
+
+
+def _check_no_others(schema: Schema, batch: Payloads) -> None:
+    """The parser passes over features that the schema, which came from a sample, does not have."""
+    known, survey = {(each.sequence, each.name) for each in schema.features}, Survey()
+    survey.add(batch.payloads)
+    for each in survey.listed():
+        if each.kinds and (each.sequence, each.name) not in known:
+            messages = (parse_strictly(one) or Message() for one in batch.payloads.to_pylist())
+            has = [each.name in (*one.context, *one.feature_lists) for one in messages]
+            what = f"has a feature {each.name!r}, which the first records do not"
+            raise batch.error(has.index(True), what, _AS_IT_IS)
+
+
+def _last(schema: Schema, batches: Iterable[Payloads]) -> Records | None:
+    """None where it does not fit the schema, which the part that has it will report."""
+    for batch in deque(batches, maxlen=1):
+        with contextlib.suppress(BadRecord):
+            return parse_records(schema, batch.cut(len(batch) - 1, len(batch)).payloads)
+    return None
+
+
+def _last_by_index(schema: Schema, file: RecordFile) -> Records | None:
+    with contextlib.suppress(DataError):
+        if file.index and file.records:
+            return _last(schema, file.read_from(file.records - 1))
+    return None

@@ -1,0 +1,114 @@
+"""One pass over a source's records, which tallies all that `inspect` tells."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from corpusmill.dataset.decoding.source import Source
+from corpusmill.dataset.inspecting.records import tensor_of
+from corpusmill.dataset.inspecting.values import Values
+from corpusmill.schemas import limits
+from corpusmill.schemas.example.inference import FeatureSurvey, Survey, tally
+from corpusmill.schemas.example.parsing import BadRecord, parse_good_records, parse_records
+from corpusmill.schemas.example.schemaless import kind_of
+from corpusmill.schemas.schema import Feature, Kind, Records, list_key
+from corpusmill.schemas.tfrecord import framing
+from corpusmill.schemas.tfrecord.scanning import Payloads
+
+_RESTORE = "The shard does not fit its manifest. `corpusmill verify` checks the whole dataset."
+
+
+class Scan:
+    def __init__(self, source: Source, samples: int) -> None:
+        self.survey = Survey()
+        self.values: dict[tuple[str, Kind], Values] = {}
+        self.record_bytes: Counter[int] = Counter()
+        self.labels: dict[str, dict[str | None, Counter[str]]] = {}
+        self.too_varied: list[str] = []  # headings with too many labels to count
+        self.samples = _Samples(samples)
+        self._source = source
+        self._tokenizer = source.kit.tokenizer if source.kit.spec else None
+        self._known = {each.key: each for each in source.schema.features} if source.schema else {}
+
+    def add(self, batch: Payloads, split: str | None) -> None:
+        source = self._source
+        tally(self.record_bytes, np.diff(batch.bounds) - framing.OVERHEAD)
+        self.samples.add(batch, self.survey.records)
+        records = self._parse(batch) if source.records.dataset else self._infer(batch)
+        for key, column in records.items():
+            if kind := kind_of(column):
+                self._values(key, kind).add(records, split)
+        for feature in self._known.values() if source.options.raw else ():
+            if feature.raw and feature.key in records:
+                for index in range(len(records[feature.key])):
+                    tensor_of(feature, records, batch, index)
+        if source.recipe and source.schema:
+            if not source.records.dataset:
+                records, _ = parse_good_records(source.schema, batch.payloads)
+            for heading, names in source.recipe.describe(records, source.kit).items():
+                self._add_labels(heading, split, names)
+
+    def _add_labels(self, heading: str, split: str | None, names: list[str]) -> None:
+        if heading not in self.too_varied:
+            counts = self.labels.setdefault(heading, defaultdict(Counter))[split]
+            counts.update(names)
+            if len(counts) > limits.BALANCED_LABELS:
+                self.too_varied.append(heading)
+                del self.labels[heading]
+
+    def _parse(self, batch: Payloads) -> Records:
+        assert self._source.schema
+        try:
+            records = parse_records(self._source.schema, batch.payloads)
+        except BadRecord as error:
+            raise batch.error(error.index, error.reason, _RESTORE) from None
+        self.survey.records += len(batch)
+        for key, feature in self._known.items():
+            blank = FeatureSurvey(feature.name, feature.sequence)
+            self.survey.features.setdefault((feature.sequence, feature.name), blank).add(
+                records[key]
+            )
+        return records
+
+    def _infer(self, batch: Payloads) -> Records:
+        own = Survey()
+        columns = own.add(batch.payloads)
+        self.survey += own
+        if columns:
+            stepped = {list_key(name): each for name, each in columns.feature_lists.items()}
+            return columns.context | stepped
+        schema = replace(own, others=0).schema(skip_mixed=True)
+        return parse_good_records(schema, batch.payloads)[0] if schema.features else {}
+
+    def _values(self, key: str, kind: Kind) -> Values:
+        if (key, kind) not in self.values:
+            known = self._known.get(key)
+            feature = known if known and known.kind == kind else Feature(key, kind)
+            self.values[key, kind] = Values(feature, self._tokenizer)
+        return self.values[key, kind]
+
+
+class _Samples:
+    """Evenly spaced records, from a stream whose length is not known."""
+
+    def __init__(self, wanted: int) -> None:
+        self._wanted, self._stride = wanted, 1
+        self._kept: dict[int, Payloads] = {}
+
+    def add(self, batch: Payloads, first: int) -> None:
+        if not self._wanted:
+            return
+        while first + len(batch) > 4 * self._wanted * self._stride:
+            self._stride *= 2
+        self._kept = {n: each for n, each in self._kept.items() if n % self._stride == 0}
+        for index in range(-first % self._stride, len(batch), self._stride):
+            one = batch.cut(index, index + 1)
+            # Copies, which let the batch go.
+            copy = replace(one, bounds=one.bounds.copy(), framed=memoryview(bytes(one.framed)))
+            self._kept[first + index] = copy
+
+    def chosen(self) -> dict[int, Payloads]:
+        numbers = list(self._kept)
+        places = np.linspace(0, len(numbers) - 1, min(self._wanted, len(numbers))).astype(int)
+        return {numbers[place]: self._kept[numbers[place]] for place in places}

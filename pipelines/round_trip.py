@@ -1,0 +1,166 @@
+"""`verify --round-trip`: the decoded rows against the inputs, in any order."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill import storage
+from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.decoding import parts
+from corpusmill.dataset.decoding.bags import CharacterBag, RowBag
+from corpusmill.dataset.decoding.losses import Losses
+from corpusmill.dataset.decoding.rows import Decoding
+from corpusmill.dataset.decoding.source import Source
+from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.setting import rules_of
+from corpusmill.runners.events import Listener
+from corpusmill.schemas import lists
+from corpusmill.schemas.counts import BAD_ROW, DUPLICATE
+from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.manifest import Input
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.recipe import MORE
+from corpusmill.transforms.staging.parts import opened
+from corpusmill.transforms.staging.rows import sound_rows
+from corpusmill.transforms.staging.staging import batches, label_of
+
+_STAGE = "Comparing"
+
+
+@dataclass(frozen=True)
+class RoundTrip:
+    verdict: str
+    losses: Losses | None  # None: no tokenizer
+
+
+def round_trip(source: Source, listener: Listener = lambda _: None) -> RoundTrip:
+    """Raises where the two differ by more than the tokenizer and the manifest's counts explain."""
+    assert source.records.dataset
+    return _Comparison(source, source.records.dataset, listener).run()
+
+
+class _Comparison:
+    def __init__(self, source: Source, dataset: Dataset, listener: Listener) -> None:
+        self._source, self._dataset, self._listener = source, dataset, listener
+        self._recipe, self._kit = dataset.recipe, dataset.kit
+        self._counts = dataset.manifest.counts
+        self._inputs = [_as_it_is_now(each) for each in dataset.manifest.inputs]
+        self._losses = Losses(self._kit.tokenizer) if self._kit.spec else None
+        self._rows, self._characters = RowBag(), CharacterBag()
+        self._schema: pa.Schema | None = None
+        self._refusal: str | None = None  # why the recipe's rows cannot be compared
+        # The rows that the build dropped, less those that reading the inputs drops again.
+        self._dropped = Counter(self._counts.rows_dropped)
+        self._cut = {k: n for k, n in self._counts.tokens_dropped.items() if k != DUPLICATE}
+        cut, job = self._recipe.cut(self._kit), dataset.manifest.job
+        in_windows = job.get("shuffle") and self._recipe.default_output == "text"
+        self._keeps_rows = not (self._cut or cut.overlap or in_windows)
+
+    def run(self) -> RoundTrip:
+        total = sum(each.bytes for each in self._inputs)
+        total += sum(file.size for file in self._source.records.files)
+        self._listener({"stage": _STAGE, "total": total, "unit": "bytes"})
+        decoded = self._rows.add(self._decoded(), -1)
+        expected = self._rows.add(self._expected(), 1)
+        return RoundTrip(self._refusal or self._verdict(expected, decoded), self._losses)
+
+    def _verdict(self, expected: int, decoded: int) -> str:
+        missing, extra = self._rows.differences()
+        if not missing and not extra:
+            return f"Every row comes back: {expected:,} of {expected:,}."
+        counted = f"The build counted {_listed(+self._dropped, self._cut)} as dropped."
+        if not extra and missing <= (+self._dropped).total():
+            return f"{decoded:,} of {expected:,} rows come back. {counted}"
+        gone, new = self._characters.differences()
+        if not self._keeps_rows and not new and (not gone or self._counts.tokens_dropped):
+            rest = f"lack {gone:,} characters. {counted}" if gone else "hold the same characters."
+            whole = f"{expected - missing:,} of {expected:,} rows come back whole"
+            return f"{whole}. The others come back cut or in windows, and {rest}"
+        before = self._dataset.manifest.inputs
+        touched = [now.path for now, then in zip(self._inputs, before, strict=True) if now != then]
+        raise DataError(
+            f"the round trip fails: {missing:,} of the inputs' {expected:,} rows do not come back, "
+            f"and {extra:,} decoded rows are not among them",
+            f"{touched[0]} was modified after the build. Build again with --overwrite."
+            if touched
+            else "If the inputs are as they were built from, please report this as a fault.",
+            file=self._dataset.folder,
+        )
+
+    def _decoded(self) -> Iterator[pa.Table]:
+        decoding, files = Decoding(self._source, "jsonl"), self._source.records.files
+        for part in parts.bundles(files, parts.PART_BYTES):
+            for table in decoding.tables(decoding.reader(part, lambda _: None)):
+                self._schema = table.schema
+                yield self._with_characters(table, -1)
+            self._listener({"stage": _STAGE, "done": part.size(files)})
+
+    def _expected(self) -> Iterator[pa.Table]:
+        manifest = self._dataset.manifest
+        sized = "shard_size" if manifest.job.get("shards") else "shards"
+        options = {name: value for name, value in manifest.job.items() if name != sized}
+        job = Job.checked({**options, "recipe": manifest.recipe, "input": "-", "output": "-"})
+        reading = rules_of(job, self._inputs).reading_with(self._kit)
+        for file in self._inputs:
+            with opened(file) as source:
+                for batch in batches(file, source, reading):
+                    table = self._through_tokenizer(batch, file)
+                    if len(table) and not self._refusal:
+                        yield self._with_characters(self._as_decoded(table), 1)
+            self._listener({"stage": _STAGE, "done": file.bytes})
+
+    def _through_tokenizer(self, batch: Batch, file: Input) -> pa.Table:
+        recipe = self._recipe
+        recipe.prepare(batch, self._kit)  # which marks the rows that a build leaves out
+        try:
+            table = recipe.originals(batch, replace(self._kit, splits=(file.split,)))
+        except UsageError as error:
+            self._refusal = f"The rows were not compared, since {error.what}."
+            texts = [batch.strings(column) for column in recipe.columns()]
+            table = pa.table(dict(zip(recipe.token_columns(), texts, strict=False)))
+        self._dropped.subtract((batch.dropped | dict.fromkeys(batch.problems, BAD_ROW)).values())
+        table, owners = sound_rows(table, batch)
+        for name in recipe.token_columns():
+            if self._losses and name in table.column_names and len(table):
+                column = lists.whole(table[name])
+                passed = self._losses.apply(column, batch, owners, label_of(file, batch))
+                table = table.set_column(table.column_names.index(name), name, passed)
+        if batch.ends.all() and batch.begins.all():
+            return table
+        more = lists.from_numpy((~batch.ends[owners]).astype(np.uint8))
+        return table.append_column(MORE, more.cast(pa.bool_()))
+
+    def _as_decoded(self, table: pa.Table) -> pa.Table:
+        """With the decoded rows' order of columns and their marks, so that the JSON is alike."""
+        fields = [each for each in self._schema or () if each.name in table.column_names]
+        schema = pa.schema([each.with_type(table[each.name].type) for each in fields])
+        return pa.Table.from_arrays([table[name] for name in schema.names], schema=schema)
+
+    def _with_characters(self, table: pa.Table, sign: int) -> pa.Table:
+        for name in () if self._keeps_rows else self._recipe.token_columns():
+            if name in table.column_names:
+                self._characters.add(lists.whole(table[name]), sign)
+        return table
+
+
+def _as_it_is_now(file: Input) -> Input:
+    """A copy has another time, so only the size must be as it was."""
+    now = storage.stat(file.path)
+    if now is None or now.size != file.bytes:
+        what = f"this input has {'changed' if now else 'gone'} since the build"
+        fix = "A round trip needs the inputs as they were. Verify without --round-trip."
+        raise DataError(what, fix, file=file.path)
+    twin = file.twin and _as_it_is_now(file.twin)
+    return file.model_copy(update={"modified": now.modified, "twin": twin})
+
+
+def _listed(rows: dict[str, int], tokens: dict[str, int]) -> str:
+    both = ((rows, "row"), (tokens, "token"))
+    return ", ".join(
+        f"{count:,} {unit}{'s' * (count != 1)} ({reason})"
+        for counts, unit in both
+        for reason, count in counts.items()
+    )

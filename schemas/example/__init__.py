@@ -1,0 +1,1 @@
+"""tf.train.Example and SequenceExample: serializing, parsing and inferring a schema."""

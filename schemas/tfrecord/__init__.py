@@ -1,0 +1,1 @@
+"""The TFRecord file format: framing, compression, scanning and recovery."""

@@ -1,0 +1,141 @@
+"""Which files an INPUT names, and what bad input gets."""
+
+import gzip
+import json
+import os
+
+import pytest
+
+from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.transforms.inputs import list_inputs
+from corpusmill.transforms.staging import parts
+from tests.jobs import build, main, rows, without_beam
+from tests.pipelines.samples import STORY, texts, write_jsonl
+
+
+def listed(tmp_path, *names, notices=None):
+    sources = [("train", f"{tmp_path}/{name}") for name in names]
+    found = list_inputs(sources, f"{tmp_path}/in/out", [] if notices is None else notices)
+    return [(os.path.relpath(each.path, tmp_path), each.subfolder) for each in found]
+
+
+def touch(tmp_path, *names):
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("text")
+
+
+def test_a_folder_is_sorted_and_its_litter_passed_over(tmp_path):
+    litter = ["in/.DS_Store", "in/_SUCCESS", "in/.git/config", "in/out/manifest.json"]
+    touch(tmp_path, "z.txt", "in/b/2.txt", "in/a.txt", "in/_a.txt", *litter)
+    assert listed(tmp_path, "z.txt", "in") == [
+        ("z.txt", None),
+        ("in/_a.txt", None),
+        ("in/a.txt", None),
+        ("in/b/2.txt", "b"),
+    ]
+
+
+def test_names_that_look_like_globs_or_twins_are_taken_as_they_stand(tmp_path):
+    touch(tmp_path, "a[1].txt", "b,c.txt", "d[2]/e.txt", "f,g/h.txt")
+    found = listed(tmp_path, "a[1].txt", "b,c.txt", "d[2]", "f,g")
+    assert [path for path, _ in found] == ["a[1].txt", "b,c.txt", "d[2]/e.txt", "f,g/h.txt"]
+
+
+def test_a_file_named_twice_is_read_once(tmp_path):
+    touch(tmp_path, "a.txt", "b.txt")
+    notices = []
+    assert listed(tmp_path, "b.txt", "*.txt", notices=notices) == [("b.txt", None), ("a.txt", None)]
+    assert "b.txt" in notices[0]
+
+
+def test_one_file_may_be_aligned_with_several(tmp_path):
+    touch(tmp_path, "a.en", "a.de", "a.fr")
+    assert len(listed(tmp_path, f"a.en,{tmp_path}/a.de", f"a.en,{tmp_path}/a.fr")) == 2
+
+
+def test_aligned_globs_are_paired_only_where_their_names_agree(tmp_path):
+    touch(tmp_path, "train.en", "train.de", "valid.en", "valid.de", "train.fr", "test.fr")
+    assert len(listed(tmp_path, f"*.en,{tmp_path}/*.de")) == 2
+    with pytest.raises(DataError, match=r"train\.en would be paired with .*test\.fr"):
+        listed(tmp_path, f"*.en,{tmp_path}/*.fr")
+
+
+def test_a_vocabulary_needs_a_train_split(tmp_path):
+    with pytest.raises(UsageError, match="built from train, and the splits are training"):
+        build(tmp_path, "lm", [], split=f"training={STORY}", tokenizer="whitespace")
+
+
+def test_a_dataset_as_input_keeps_its_splits(tmp_path):
+    path = write_jsonl(tmp_path / "in.jsonl", texts(30))
+    first = build(tmp_path, "table", path, holdout="dev=0.3", shards=2)
+    second = build(tmp_path, "lm", first.folder, tokenizer="bytes")
+    assert all(rows(second, split) == rows(first, split) for split in ("train", "dev"))
+
+
+def failing(tmp_path, *arguments):
+    with without_beam():
+        ran = main("build", "lm", *arguments, "-o", tmp_path / "out", "--tokenizer", "bytes")
+    assert ran.returncode == 1 and not ran.stdout
+    assert "Traceback" not in ran.stderr and len(ran.stderr.splitlines()) <= 4
+    assert not (tmp_path / "out" / "manifest.json").exists()
+    return ran.stderr
+
+
+GOOD = b'{"text": "a good row"}\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "words"),
+    [
+        ("a.jsonl", GOOD * 40 + b'{"text": "cut\n' + GOOD, ["a.jsonl, line 41", "--on-error skip"]),
+        ("a.jsonl", b'{"body": "x", "id": 1}\n', ["a.jsonl, line 1", "body", "id"]),
+        ("a.txt", "one\ntwo\ncafé crème\n".encode("cp1252"), ["a.txt, line 3", "--encoding"]),
+        ("a.jsonl.gz", gzip.compress(GOOD * 500)[:-9], ["a.jsonl.gz", "cut short"]),
+        ("a.txt", b"", ["a.txt", "too short for one record"]),
+    ],
+)
+def test_bad_input_gets_the_place_and_the_fix(tmp_path, name, data, words):
+    (tmp_path / name).write_bytes(data)
+    said = failing(tmp_path, tmp_path / name)
+    assert all(word in said for word in words), said
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_glob_that_matches_nothing_is_named(tmp_path):
+    assert "*.jsonl: no file matches" in failing(tmp_path, STORY, tmp_path / "*.jsonl")
+
+
+def test_a_line_is_counted_from_the_start_of_the_file_in_any_part(tmp_path):
+    long = json.dumps({"text": "x" * 3000}).encode() + b"\n"
+    (tmp_path / "a.jsonl").write_bytes(long * 800 + b"{broken\n" + long * 3)
+    assert "line 801" in failing(tmp_path, tmp_path / "a.jsonl", "--part-size", "300KB")
+    options = {"tokenizer": "bytes", "part_size": 300_000, "on_error": "skip"}
+    dataset = build(tmp_path, "lm", tmp_path / "a.jsonl", **options)
+    with open(f"{dataset.folder}/rejects.jsonl") as stream:
+        reject = json.load(stream)
+    assert (reject["line"], reject["row"].strip()) == (801, "{broken")
+    assert dataset.manifest.counts.rows_dropped == {"bad row": 1}
+
+
+@pytest.mark.parametrize(
+    ("most", "fails"), [("1", True), ("2", False), ("19%", True), ("20%", False)]
+)
+def test_max_rejects(tmp_path, most, fails):
+    (tmp_path / "a.jsonl").write_bytes(GOOD * 8 + b"{\n" * 2)
+    if fails:
+        flags = ["--on-error", "skip", "--max-rejects", most]
+        assert "2 of 10 rows are bad" in failing(tmp_path, tmp_path / "a.jsonl", *flags)
+    else:
+        options = {"tokenizer": "bytes", "on_error": "skip", "max_rejects": most}
+        assert len(rows(build(tmp_path, "lm", tmp_path / "a.jsonl", **options))) == 8
+
+
+def test_an_input_that_changes_during_the_run_fails_it(tmp_path, monkeypatch):
+    path, divide = write_jsonl(tmp_path / "a.jsonl", texts(5)), parts.divide
+    monkeypatch.setattr(parts, "divide", lambda *a: write_jsonl(path, texts(6)) and divide(*a))
+    assert "a.jsonl: the file changed while the build ran" in failing(tmp_path, path)
+
+
+def test_a_files_name_cannot_steer_the_terminal(tmp_path):
+    assert "\\x1b[2J" in failing(tmp_path, tmp_path / "\x1b[2J.txt")

@@ -1,0 +1,66 @@
+"""SIGKILL before every change that a build makes to its folder."""
+
+import itertools
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from corpusmill.dataset.dataset import Dataset
+from tests.conftest import ROOT
+from tests.jobs import main, without_beam
+from tests.pipelines.samples import files_of, texts, write_jsonl
+
+
+@pytest.mark.parametrize("change", ["add", "overwrite"])
+@pytest.mark.parametrize(
+    ("engine", "step"), [("loop", 1), pytest.param("beam", 2, marks=pytest.mark.slow)]
+)
+def test_a_killed_build_leaves_a_whole_dataset_and_carries_on(tmp_path, engine, step, change):
+    out, saved = tmp_path / "out", tmp_path / "saved"
+    flags = ["build", "lm", tmp_path / "in", "-o", out, "--tokenizer=whitespace", "--shards=2"]
+    flags += ["--length=16", "--part-size=1500", "--dedup", "--on-error=skip", "--workers=2"]
+
+    def run():
+        with without_beam():
+            ran = main(*flags, "--json")
+        assert ran.returncode == 0, ran.stderr
+        return json.loads(ran.stdout)
+
+    write_jsonl(tmp_path / "in" / "1.jsonl", [*texts(10, 1), {}])
+    run()
+    shutil.copytree(out, saved)
+    old = Dataset.find(str(out)).shards()
+    write_jsonl(tmp_path / "in" / "2.jsonl", [*texts(35, 2), {}])
+    flags += ["--overwrite", "--shards=1"] if change == "overwrite" else []
+    run()
+    new, wanted = Dataset.find(str(out)).shards(), files_of(out)
+
+    seen, pipe = Counter(), subprocess.PIPE
+    killer = [sys.executable, "-m", "tests.pipelines.killer", engine, *map(str, flags)]
+    with subprocess.Popen(killer, cwd=ROOT, stdin=pipe, stdout=pipe, text=True) as jobs:
+        for point in itertools.count(1, step):
+            shutil.rmtree(out)
+            shutil.copytree(saved, out)
+            print(point, file=jobs.stdin, flush=True)
+            if (status := int(jobs.stdout.readline())) != -signal.SIGKILL:
+                break
+            verified = main("verify", out)
+            if verified.returncode:
+                assert "a publish is pending" in verified.stderr
+                seen["pending"] += 1
+            else:
+                assert Dataset.find(str(out)).shards() in (old, new)
+                seen["whole"] += 1
+            finished = len(list(out.glob("_work/parts/[!.]*.json")))
+            summary = run()
+            assert files_of(out) == wanted and not (out / "_work").exists()
+            if not verified.returncode:
+                assert summary["parts_reused"] == finished
+                seen["reusing"] += finished > 0
+    assert status == 0 and files_of(out) == wanted
+    assert seen["whole"] + seen["pending"] >= 20 and seen["pending"] > 3 and seen["reusing"] > 3

@@ -1,0 +1,146 @@
+import csv
+import io
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from corpusmill.schemas import limits
+from corpusmill.transforms.readers import grid, header
+from tests.transforms.readers import reading as r
+
+CLEAN = 'text,label,zip\n"Warm bread, early",food,02100\nRain; a coat,sky,90210\nSoup,food,00501\n'
+ROWS = [
+    {"text": "Warm bread, early", "label": "food", "zip": "02100"},
+    {"text": "Rain; a coat", "label": "sky", "zip": "90210"},
+    {"text": "Soup", "label": "food", "zip": "00501"},
+]
+CELLS = st.text('aé1 ,;\t|"\n', max_size=6)
+
+
+def written(rows, **options):
+    out = io.StringIO()
+    csv.writer(out, **options).writerows(rows)
+    return out.getvalue()
+
+
+def resaved(**options):
+    return written(csv.reader(io.StringIO(CLEAN)), **options)
+
+
+@given(
+    st.lists(st.tuples(CELLS, CELLS.map("x{}".format), CELLS), max_size=12),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["\n", "\r\n"]),
+    r.BATCH_SIZES,
+)
+def test_rows_come_back_as_pythons_csv_wrote_them(rows, delimiter, quoting, end, size):
+    # In TSV, a quoted cell that looks like whole rows is taken for them.
+    assume(delimiter != "\t" or not any({"\t", "\n"} <= set("".join(row)) for row in rows))
+    options = {"delimiter": delimiter, "quoting": quoting, "lineterminator": end}
+    data = written([("a", "b", "c"), *rows], **options).encode()
+    with r.batch_bytes(size):
+        assert r.rows(data, "a.csv", [0.5], columns=("a", "b", "c")) == rows
+        lines = r.lines(data, "a.csv")
+    assert lines == [2 + n + "".join(map("".join, rows[:n])).count("\n") for n in range(len(rows))]
+
+
+FORMS = {
+    "semicolons": resaved(delimiter=";"),
+    "tabs": resaved(delimiter="\t"),
+    "all quoted": resaved(quoting=csv.QUOTE_ALL),
+    "CR": resaved(lineterminator="\r"),
+    "sep line": "sep=|\r\n" + resaved(delimiter="|"),
+    "no last newline": CLEAN[:-1],
+    "blank rows": "\n" + CLEAN.replace("\nSoup", "\n\n,,\n \nSoup") + "\n\n",
+    "title": "Menu of the week,,\n,,\n" + CLEAN,
+    "remarks": "# Exported today\n# By the till\n" + CLEAN,
+    "last delimiter": CLEAN.replace("\n", ",\n"),
+    "spaces in names": CLEAN.replace("text,label", "text ,label "),
+    "space after commas": CLEAN.replace(",", ", ").replace(",  ", ", "),
+    "space but before quotes": 'zip, text, label\n02100,"Warm bread, early", food\n'
+    "90210, Rain; a coat, sky\n00501, Soup, food\n",
+    "fence": f"```csv\n{CLEAN}```\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_table_reads_the_same_however_it_was_saved(form, codec):
+    data = FORMS[form].encode(codec)
+    assert r.rows(data, "A.CSV") == ROWS
+    assert r.rows(data, "export", columns=("LABEL", "text")) == [
+        (row["label"], row["text"]) for row in ROWS
+    ]
+
+
+def test_what_stands_around_the_rows_is_noted():
+    data = f"Menu\n\n{CLEAN},,\nTea\nTotal,,3\n".encode()
+    expected = [grid.ABOVE_HEADER, grid.TOTALS, header.BLANK_ROWS, header.SHORT_ROWS]
+    assert r.notes(data, "a.csv", columns=("text",)) == dict.fromkeys(expected, 1)
+    assert r.notes(CLEAN.encode(), "a.csv") == {}
+
+
+def test_a_number_means_that_there_is_no_header():
+    data = b"Rain, and wind\t1,5\nSun, and heat\t2,5\n"
+    assert r.rows(data, "a.txt", columns=("2", "1"))[0] == ("1,5", "Rain, and wind")
+    assert r.rows(data, format="tsv-noheader")[1] == {"1": "Sun, and heat", "2": "2,5"}
+    assert "--format tsv-noheader" in r.refusal(data, "a.tsv")
+
+
+def test_quotes_in_unquoted_tsv_join_no_rows():
+    rows = [('"Stop, she said', "a"), ('a 5" nail"', "b"), ('"Go" he said', "c")]
+    data = "".join(f"{text}\t{label}\n" for text, label in rows).encode()
+    assert r.rows(data, "a.tsv", columns=("1", "2")) == rows
+
+
+def test_prose_is_not_taken_for_a_table():
+    prose = "Text, they say, is cheap.\nBread, alas, is not.\n"
+    assert r.rows(prose.encode(), "a.txt", columns=("text",)) == [(prose,)]
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (b"a,b,c,d", "the row has 4 cells, and the table has 3 columns"),
+        (b'"a"b,c,d', "text follows its closing quote"),
+        (b'"a,b,c', "not closed"),
+        (b"a\xff,b,c", "byte 0xff is not UTF-8"),
+    ],
+)
+def test_a_bad_row_gets_its_line_and_the_rest_is_read(line, reason):
+    *before, (number, what), last = r.rows(CLEAN.encode() + line + b"\nx,y,z\n", "a.csv")
+    assert (before, number, last["zip"]) == (ROWS, 5, "z")
+    assert reason in what
+
+
+def test_a_header_that_cannot_be_used_says_why(monkeypatch):
+    assert "the columns are 'text', 'label', 'zip'\nDid you mean label?" in r.refusal(
+        CLEAN.encode(), "a.csv", columns=("lable",)
+    )
+    assert "several columns are named 'a'" in r.refusal(b"a,a\nx,y\n", "a.csv")
+    assert "no name for column 2" in r.refusal(b"a,,c\nx,y,z\n", "a.csv")
+    monkeypatch.setattr(limits, "COLUMNS", 2)
+    assert "line 1: there are 3 columns, and the limit is 2" in r.refusal(CLEAN.encode(), "a.csv")
+
+
+def test_a_delimiter_that_would_break_the_quotes_is_not_chosen():
+    data = b'"a";"b"\n"\n1";","\n"\n2";""\n'
+    assert r.rows(data, "a.csv") == [{"a": "\n1", "b": ","}, {"a": "\n2", "b": None}]
+
+
+def test_a_delimiter_that_would_make_the_header_a_title_is_not_chosen():
+    assert r.rows(b"a;b\n" + b"x, y;z\n" * 4, "a.csv") == [{"a": "x, y", "b": "z"}] * 4
+
+
+def test_tsv_whose_every_text_spans_two_lines_keeps_its_rows():
+    data = b"id\ttext\tlabel\n" + b'1\t"one\ntwo"\tx\n' * 3
+    assert r.rows(data, "a.tsv") == [{"id": "1", "text": "one\ntwo", "label": "x"}] * 3
+
+
+@pytest.mark.parametrize("delimiter", "\t;")
+@pytest.mark.parametrize("title", ["", "Weights, March\n"])
+def test_decimal_commas_do_not_divide_cells(delimiter, title):
+    data = f"{title}name|w|n\na|1,5|1\nb|2,125\n".replace("|", delimiter).encode()
+    assert [row["w"] for row in r.rows(data, "a.csv")] == ["1,5", "2,125"]

@@ -1,0 +1,26 @@
+"""Decoded rows to files. A new format is one module here and one line in FORMATS."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from corpusmill.transforms.exporters.writer import Writer
+
+# Name: (module and class, suffixes with the usual one first).
+FORMATS = {
+    "text": (".lines:Lines", (".txt", ".text")),
+    "jsonl": (".jsonl:Jsonl", (".jsonl", ".ndjson", ".json")),
+    "csv": (".delimited:Csv", (".csv",)),
+    "avro": (".avro:Avro", (".avro",)),
+    "parquet": (".parquet:Parquet", (".parquet", ".pq")),
+}
+
+
+def writer_class(name: str) -> "type[Writer]":
+    """Any name that is not in FORMATS is a recipe's own format of lines."""
+    module, _, attribute = FORMATS.get(name, FORMATS["text"])[0].partition(":")
+    return getattr(import_module(module, __name__), attribute)
+
+
+def suffixes(name: str) -> tuple[str, ...]:
+    return FORMATS[name][1] if name in FORMATS else (f".{name}", f".{name.removeprefix('lib')}")

@@ -1,0 +1,22 @@
+"""Plain text, and a recipe's own formats of lines."""
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.schemas import lists, wire
+from corpusmill.transforms.exporters.fragments import Fragment
+from corpusmill.transforms.exporters.writer import Encoded, Writer
+from corpusmill.transforms.recipes.recipe import MORE
+from corpusmill.transforms.tokenizers.spelling import as_strings
+
+
+class Lines(Writer):
+    fixed_columns = False
+    takes_fragments = True
+
+    def rows(self, table: pa.Table) -> Encoded:
+        return wire.contents(lists.whole(self.style.as_lines(table)).cast(pa.large_binary()))
+
+    def fragment(self, fragment: Fragment) -> Encoded:
+        more = lists.mask(np.array([not fragment.ends]))
+        return self.rows(pa.Table.from_arrays([as_strings([fragment.text]), more], ["text", MORE]))

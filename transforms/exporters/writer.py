@@ -1,0 +1,57 @@
+"""What every writer does: workers encode rows apart, and the results are joined in order."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO, ClassVar
+
+import pyarrow as pa
+
+from corpusmill.transforms.exporters.fragments import Fragment, regroup
+
+Encoded = bytes | memoryview
+
+
+@dataclass(frozen=True)
+class Style:
+    as_lines: Callable[[pa.Table], pa.Array]
+    exact: bool = False  # no cell is guarded
+
+
+class Writer(ABC):
+    binary: ClassVar[bool] = False
+    fixed_columns: ClassVar[bool] = True  # every table must have the same Arrow schema
+    takes_fragments: ClassVar[bool] = False
+
+    def __init__(self, style: Style) -> None:
+        self.style = style
+        self.schema: pa.Schema | None = None  # that of the first row
+        self.count = 0
+
+    def encode(self, tables: Iterable[pa.Table]) -> Iterator[Encoded]:
+        """What `join` takes. Text formats give whole characters."""
+        for item in regroup(tables, fragments=self.takes_fragments):
+            if isinstance(item, Fragment):
+                self.schema = self.schema or item.schema
+                self.count += item.ends
+                yield self.fragment(item)
+            else:
+                self.schema = self.schema or item.schema
+                self.count += len(item)
+                yield self.rows(item) if len(item) else b""
+
+    @abstractmethod
+    def rows(self, table: pa.Table) -> Encoded: ...
+
+    def fragment(self, fragment: Fragment) -> Encoded:
+        raise NotImplementedError
+
+    def opening(self, schema: pa.Schema) -> Encoded:
+        return b""
+
+    def join(self, schema: pa.Schema, encoded: Iterable[BinaryIO], out: BinaryIO) -> None:
+        """Writes one whole file. Each of `encoded` holds some of what `encode` gave."""
+        out.write(self.opening(schema))
+        for stream in encoded:
+            shutil.copyfileobj(stream, out, 1 << 22)
