@@ -21,7 +21,7 @@ from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.transforms import decode as steps
 from corpusmill.transforms.decode import Decoded, Job
-from corpusmill.transforms.exporters import FORMATS, writer_class
+from corpusmill.transforms.exporters import FORMATS, exporter_class
 
 _INFLATION = 4  # a guess, which only decides whether a job is worth more processes
 
@@ -31,7 +31,7 @@ def prepare(paths: Sequence[str], options: DecodeOptions, out: str | None = None
     salvage = options.on_error == "skip"
     source = Source.open(paths, options, salvage=salvage)
     to = _format(source, options.to, out)
-    if source.survey and not source.recipe and writer_class(to).fixed_columns:
+    if source.survey and not source.recipe and exporter_class(to).fixed_columns:
         # The columns come first in the file, so every record must have been seen.
         source = source.surveyed(survey_files(source.records.files, None, salvage=salvage))
         _check_tabular(source, paths[0] if len(paths) == 1 else None)

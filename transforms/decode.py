@@ -13,7 +13,7 @@ from isal import igzip
 
 from corpusmill import storage
 from corpusmill.dataset.decoding import parts
-from corpusmill.dataset.decoding.parts import Part
+from corpusmill.dataset.decoding.parts import RecordPart
 from corpusmill.dataset.decoding.rows import Decoding
 from corpusmill.runners import events
 from corpusmill.schemas.errors import CorpusmillError
@@ -71,21 +71,21 @@ class Output:
     staged: list[tuple[str, int]]
 
 
-def plan_bundles(_: object, job: Job) -> Iterator[Part]:
+def plan_bundles(_: object, job: Job) -> Iterator[RecordPart]:
     plan = _plan(job)
     files = plan.decoding.source.records.files
     events.begin(job.work, _DECODING, sum(file.size for file in files))
     yield from parts.bundles(files, 0 if plan.per_file else plan.part_size)
 
 
-def plan_ranges(bundle: Part, job: Job) -> list[Part]:
+def plan_ranges(bundle: RecordPart, job: Job) -> list[RecordPart]:
     plan = _plan(job)
     if plan.decoding.salvage:  # damage may have moved any record from where the index has it
         return [bundle]
     return parts.divide(bundle, plan.decoding.source.records.files, plan.part_size)
 
 
-def decode_part(part: Part, job: Job) -> Iterator[Staged]:
+def decode_part(part: RecordPart, job: Job) -> Iterator[Staged]:
     decoding, decoded, size = _plan(job).decoding, Decoded(), 0
     reader, writer = decoding.reader(part, decoded.lost.append), decoding.writer()
     path = storage.join(job.work, "{}-{}".format(*part.order))

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from corpusmill.transforms.exporters.writer import Writer
+    from corpusmill.transforms.exporters.exporter import Exporter
 
 # Name: (module and class, suffixes with the usual one first).
 FORMATS = {
@@ -16,7 +16,7 @@ FORMATS = {
 }
 
 
-def writer_class(name: str) -> "type[Writer]":
+def exporter_class(name: str) -> "type[Exporter]":
     """Any name that is not in FORMATS is a recipe's own format of lines."""
     module, _, attribute = FORMATS.get(name, FORMATS["text"])[0].partition(":")
     return getattr(import_module(module, __name__), attribute)

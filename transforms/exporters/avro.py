@@ -7,12 +7,12 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from corpusmill.schemas import avro
-from corpusmill.transforms.exporters.writer import Encoded, Writer
+from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 
 _SYNC = hashlib.sha256(b"corpusmill").digest()[:16]
 
 
-class Avro(Writer):
+class Avro(Exporter):
     binary = True
     _layout: dict[str, Any] | None = None
 

@@ -5,14 +5,14 @@ import pyarrow.compute as pc
 
 from corpusmill.schemas import lists, wire
 from corpusmill.transforms.exporters import json_values as json
+from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 from corpusmill.transforms.exporters.fragments import Fragment
-from corpusmill.transforms.exporters.writer import Encoded, Writer
 
 _FORMULA = r"^([\t\r]|\s*[-=+@])"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
-class Csv(Writer):
+class Csv(Exporter):
     takes_fragments = True
 
     def opening(self, schema: pa.Schema) -> Encoded:

@@ -1,4 +1,4 @@
-"""A recipe gives a long text in several rows. Writers get it whole, or in long fragments."""
+"""A recipe gives a long text in several rows. Exporters get it whole, or in long fragments."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -4,12 +4,12 @@ import msgspec
 import pyarrow as pa
 
 from corpusmill.schemas import wire
+from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 from corpusmill.transforms.exporters.fragments import Fragment
 from corpusmill.transforms.exporters.json_values import json_rows
-from corpusmill.transforms.exporters.writer import Encoded, Writer
 
 
-class Jsonl(Writer):
+class Jsonl(Exporter):
     fixed_columns = False
     takes_fragments = True
 

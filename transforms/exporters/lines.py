@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists, wire
+from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 from corpusmill.transforms.exporters.fragments import Fragment
-from corpusmill.transforms.exporters.writer import Encoded, Writer
 from corpusmill.transforms.recipes.recipe import MORE
 from corpusmill.transforms.tokenizers.spelling import as_strings
 
 
-class Lines(Writer):
+class Lines(Exporter):
     fixed_columns = False
     takes_fragments = True
 

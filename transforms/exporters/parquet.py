@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.exporters.writer import Encoded, Writer
+from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 
 _GROUP_BYTES = 32 << 20
 
 
-class Parquet(Writer):
+class Parquet(Exporter):
     binary = True
 
     def rows(self, table: pa.Table) -> Encoded:

@@ -35,9 +35,9 @@ def main(argv: list[str]) -> None:
     sources = values.pop("sources")
     options = _Options.checked(values)
 
-    from corpusmill.cli.views.records import show_records
+    from corpusmill.cli.views.listing import show_records
     from corpusmill.dataset.decoding.source import Source
-    from corpusmill.dataset.inspecting.records import head, hints
+    from corpusmill.dataset.inspecting.examine import head, hints
 
     source = Source.open(sources, options, sample_bytes=_SAMPLE_BYTES)
     for text in hints(source):

@@ -10,8 +10,8 @@ from typing import Any
 from corpusmill.cli.terminal import visible
 from corpusmill.cli.views import tables
 from corpusmill.cli.views.wording import label
+from corpusmill.dataset.inspecting.distributions import Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
-from corpusmill.dataset.inspecting.spreads import Lengths
 
 
 def as_json(found: Inspection) -> str:
@@ -46,7 +46,7 @@ def as_json(found: Inspection) -> str:
             for file in found.files
         ],
         "passed_over": source.records.passed_over,
-        "record_bytes": _spread(found.record_bytes),
+        "record_bytes": _distribution(found.record_bytes),
         "features": {each.key: _feature(each, bool(tokenizer)) for each in found.features},
         "labels": {heading: _labels(each) for heading, each in found.labels.items()},
         "counts": asdict(dataset.manifest.counts) if dataset else None,
@@ -68,18 +68,18 @@ def _feature(facts: FeatureFacts, tokenized: bool) -> dict[str, Any]:
         "feature_list": survey.sequence,
         "kind": feature and feature.kind,
         "present": survey.present,
-        "length": _spread(facts.lengths),
+        "length": _distribution(facts.lengths),
     }
     if len(survey.kinds) > 1:
         out["kinds"] = dict(sorted(survey.kinds.items()))
     if survey.sequence and values:
-        out["step_length"] = _spread(Lengths(survey.step_lengths or {1: 1}))
+        out["step_length"] = _distribution(Lengths(survey.step_lengths or {1: 1}))
     if feature and feature.raw:
         out["raw"] = {"dtype": feature.raw.dtype, "shape": feature.raw.shape}
     if not values:
         return out
     if values.sizes:
-        out["items" if values.feature.raw else "value_bytes"] = _spread(Lengths(values.sizes))
+        out["items" if values.feature.raw else "value_bytes"] = _distribution(Lengths(values.sizes))
     if values.sizes and not values.feature.raw:
         out["text"] = values.text
     if (numbers := values.numbers).count:
@@ -92,12 +92,12 @@ def _feature(facts: FeatureFacts, tokenized: bool) -> dict[str, Any]:
             "ids": facts.ids,
             "padding": facts.padding,
             "unknown": values.unknown if tokenized else None,
-            "length": _spread(facts.unpadded),
+            "length": _distribution(facts.unpadded),
         }
     return out
 
 
-def _spread(lengths: Lengths) -> dict[str, float] | None:
+def _distribution(lengths: Lengths) -> dict[str, float] | None:
     return {**lengths.percentiles(), "mean": lengths.mean} if lengths else None
 
 

@@ -10,9 +10,9 @@ from corpusmill import __version__
 from corpusmill.cli.terminal import plural, size, visible
 from corpusmill.cli.views import tables, wording
 from corpusmill.cli.views.wording import number, one_line, span
+from corpusmill.dataset.inspecting.distributions import Bin
+from corpusmill.dataset.inspecting.examine import Field
 from corpusmill.dataset.inspecting.inspection import Inspection
-from corpusmill.dataset.inspecting.records import Field
-from corpusmill.dataset.inspecting.spreads import Bin
 
 _MOST_ROWS, _MOST_LABELS, _MOST_CHARTS = 500, 50, 24
 _TEXT_CHARACTERS, _VALUE_CHARACTERS = 600, 90

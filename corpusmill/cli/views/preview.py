@@ -4,11 +4,11 @@ import json
 from dataclasses import asdict
 
 from corpusmill.cli.terminal import count_lines, notice, plural, size
-from corpusmill.cli.views.records import show_records
+from corpusmill.cli.views.listing import show_records
 from corpusmill.cli.views.wording import share
 from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.dataset.decoding.source import Source
-from corpusmill.dataset.inspecting.records import examine
+from corpusmill.dataset.inspecting.examine import examine
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.preview import preview

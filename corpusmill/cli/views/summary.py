@@ -7,8 +7,8 @@ from corpusmill.cli.views import tables
 from corpusmill.cli.views.screen import ACCENT, BOLD, DIM, GAP, Screen, wrap
 from corpusmill.cli.views.tables import Table
 from corpusmill.cli.views.wording import one_line
+from corpusmill.dataset.inspecting.distributions import Lengths
 from corpusmill.dataset.inspecting.inspection import Inspection
-from corpusmill.dataset.inspecting.spreads import Lengths
 
 _MOST_SHARDS, _MOST_LABELS, _MOST_FEATURES = 8, 20, 200
 _LEAST_CHART, _MOST_CHART = 10, 32  # cells

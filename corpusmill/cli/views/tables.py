@@ -7,8 +7,8 @@ from typing import Any
 
 from corpusmill.cli.terminal import plural, size
 from corpusmill.cli.views.wording import clip, label, number, one_line, share, span
+from corpusmill.dataset.inspecting.distributions import PERCENTILES, Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
-from corpusmill.dataset.inspecting.spreads import PERCENTILES, Lengths
 from corpusmill.schemas.counts import Counts
 
 _PROTOS = {"example": "Example", "sequence": "SequenceExample"}

@@ -7,7 +7,7 @@ import numpy as np
 from rich.cells import cell_len, chop_cells
 
 from corpusmill.cli.terminal import size, visible
-from corpusmill.dataset.inspecting.records import Field, Record
+from corpusmill.dataset.inspecting.examine import Field, Record
 
 _SIGNATURES = {
     b"\x89PNG\r\n": "PNG image",

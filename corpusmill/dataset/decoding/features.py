@@ -51,7 +51,7 @@ def choose_ids(features: Sequence[Feature]) -> str:
     return "Leave out --tokenizer. For ids in raw bytes, add --raw NAME:TYPE and --text NAME."
 
 
-def spelt(ids: pa.Array, tokenizer: Tokenizer) -> pa.Array:
+def detokenize(ids: pa.Array, tokenizer: Tokenizer) -> pa.Array:
     """Each record's ids, however they are nested, as text without the padding at its end."""
     bounds, items = lists.offsets(ids), ids.flatten()
     while pa.types.is_large_list(items.type):

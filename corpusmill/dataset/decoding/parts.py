@@ -12,7 +12,7 @@ _WHOLE = Range(0, None, 0)
 
 
 @dataclass(frozen=True)
-class Part:
+class RecordPart:
     """Some whole files of a stream, or a range of one. See `Span` for what a stream is."""
 
     stream: range  # places in the source's files
@@ -29,29 +29,29 @@ class Part:
         return (self.within.end or whole) - self.within.start
 
 
-def streams(files: Sequence[RecordFile]) -> Iterator[Part]:
+def streams(files: Sequence[RecordFile]) -> Iterator[RecordPart]:
     keys = [file.shard and (file.shard.split, file.shard.build) for file in files]
     start = 0
     for stop in range(1, len(files) + 1):
         if stop == len(files) or keys[stop] != keys[start]:
-            yield Part(range(start, stop), 0, range(start, stop))
+            yield RecordPart(range(start, stop), 0, range(start, stop))
             start = stop
 
 
-def bundles(files: Sequence[RecordFile], size: int) -> Iterator[Part]:
+def bundles(files: Sequence[RecordFile], size: int) -> Iterator[RecordPart]:
     """Runs of files of at most `size` bytes in all. A larger file stands alone."""
     for stream in streams(files):
         start, held, first, passed = stream.files.start, 0, 0, 0
         for place in stream.files:
             if place > start and held + files[place].size > size:
-                yield Part(stream.stream, first, range(start, place))
+                yield RecordPart(stream.stream, first, range(start, place))
                 start, held, first = place, 0, passed
             held += files[place].size or 1
             passed += files[place].records or 0
-        yield Part(stream.stream, first, range(start, stream.files.stop))
+        yield RecordPart(stream.stream, first, range(start, stream.files.stop))
 
 
-def divide(bundle: Part, files: Sequence[RecordFile], size: int) -> list[Part]:
+def divide(bundle: RecordPart, files: Sequence[RecordFile], size: int) -> list[RecordPart]:
     file = files[bundle.files.start]
     try:
         return [replace(bundle, within=each) for each in file.ranges(size)]

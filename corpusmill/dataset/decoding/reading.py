@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from corpusmill import storage
-from corpusmill.dataset.decoding.parts import Part
+from corpusmill.dataset.decoding.parts import RecordPart
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.record_file import RecordFile
 from corpusmill.schemas.errors import DataError
@@ -23,10 +23,12 @@ _AS_IT_IS = "Add --recipe none --to jsonl to see each record as it is."
 _MISFIT = f"{_AS_IT_IS} Or leave it out, with --on-error skip."
 
 
-class Reader:
+class PartReader:
     """With `on_lost` it salvages. No span runs across a loss, so no two texts are glued."""
 
-    def __init__(self, source: Source, part: Part, on_lost: Callable[[Lost], None] | None) -> None:
+    def __init__(
+        self, source: Source, part: RecordPart, on_lost: Callable[[Lost], None] | None
+    ) -> None:
         self._source, self._part, self._on_lost = source, part, on_lost
         self._files = source.records.files
         self.losses = 0
@@ -91,9 +93,9 @@ class Reader:
                 self.records -= 1
             start = stop + 1
 
-    def _neighbour(self, part: Part) -> "Reader":
+    def _neighbour(self, part: RecordPart) -> "PartReader":
         """Its losses are another part's to report."""
-        return Reader(self._source, part, (lambda _: None) if self._on_lost else None)
+        return PartReader(self._source, part, (lambda _: None) if self._on_lost else None)
 
     def _before(self, schema: Schema) -> Records | None:
         part, within = self._part, self._part.within
@@ -103,7 +105,7 @@ class Reader:
         for place in reversed(range(part.stream.start, part.files.start)):
             if not self._on_lost and (found := _last_by_index(schema, self._files[place])):
                 return found
-            reader, losses = self._neighbour(Part(part.stream, 0, range(place, place + 1))), 0
+            reader, losses = self._neighbour(RecordPart(part.stream, 0, range(place, place + 1))), 0
             for _ in reader.payloads():
                 losses = reader.losses
             if reader.losses > losses:
@@ -116,7 +118,7 @@ class Reader:
         if self.losses > losses:
             return
         part = self._part
-        rests = [Part(part.stream, 0, range(part.files.stop, part.stream.stop))]
+        rests = [RecordPart(part.stream, 0, range(part.files.stop, part.stream.stop))]
         if part.within.end is not None:
             first = part.within.first + self.records
             rest = replace(part.within, start=part.within.end, end=None, first=first)

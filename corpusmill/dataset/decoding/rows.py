@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from corpusmill.dataset.decoding import stored
-from corpusmill.dataset.decoding.parts import Part
-from corpusmill.dataset.decoding.reading import Reader
+from corpusmill.dataset.decoding.parts import RecordPart
+from corpusmill.dataset.decoding.reading import PartReader
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.salvage import Lost
-from corpusmill.transforms.exporters import writer_class
-from corpusmill.transforms.exporters.writer import Style, Writer
+from corpusmill.transforms.exporters import exporter_class
+from corpusmill.transforms.exporters.exporter import Exporter, Style
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,13 @@ class Decoding:
     exact: bool = False
     salvage: bool = False
 
-    def writer(self) -> Writer:
-        return writer_class(self.to)(Style(self._as_lines, self.exact))
+    def writer(self) -> Exporter:
+        return exporter_class(self.to)(Style(self._as_lines, self.exact))
 
-    def reader(self, part: Part, on_lost: Callable[[Lost], None]) -> Reader:
-        return Reader(self.source, part, on_lost if self.salvage else None)
+    def reader(self, part: RecordPart, on_lost: Callable[[Lost], None]) -> PartReader:
+        return PartReader(self.source, part, on_lost if self.salvage else None)
 
-    def tables(self, reader: Reader) -> Iterator[pa.Table]:
+    def tables(self, reader: PartReader) -> Iterator[pa.Table]:
         """The rows that start in the reader's part."""
         try:
             yield from self._tables(reader)
@@ -39,7 +39,7 @@ class Decoding:
                 error.file, error.what = batch.path, f"by record {last}: {error.what}"
             raise
 
-    def _tables(self, reader: Reader) -> Iterator[pa.Table]:
+    def _tables(self, reader: PartReader) -> Iterator[pa.Table]:
         source = self.source
         if source.schema and source.recipe:
             for span in reader.spans(_as_loose_as_may_be(source)):

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.dataset.decoding import features
-from corpusmill.dataset.decoding.runs import Run, runs_of
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.example.grouping import RecordGroup, group_records
 from corpusmill.schemas.schema import Feature, Records, Schema, list_key
 from corpusmill.schemas.tfrecord.scanning import Payloads
 from corpusmill.transforms.exporters import json_values
@@ -21,9 +21,9 @@ from corpusmill.transforms.tokenizers.spelling import as_strings
 def any_records(batch: Payloads, source: Source) -> Iterator[pa.Table]:
     """Each record with the features that it has, whatever the others have."""
     sequences = source.schema is not None and source.schema.proto == "sequence"
-    for run in runs_of(batch.payloads, as_sequences=sequences):
-        own = batch.cut(run.start, run.stop)
-        yield _shown(run, own, source) if run.proto else as_base64(own)
+    for group in group_records(batch.payloads, as_sequences=sequences):
+        own = batch.cut(group.start, group.stop)
+        yield _shown(group, own, source) if group.proto else as_base64(own)
 
 
 def fixed_columns(records: Records, batch: Payloads, source: Source) -> pa.Table:
@@ -70,16 +70,16 @@ def as_base64(batch: Payloads) -> pa.Table:
     return _table({"base64": as_strings(texts)}, len(batch))
 
 
-def _shown(run: Run, batch: Payloads, source: Source) -> pa.Table:
-    records = run.context | {list_key(name): each for name, each in run.feature_lists.items()}
+def _shown(group: RecordGroup, batch: Payloads, source: Source) -> pa.Table:
+    records = group.context | {list_key(name): each for name, each in group.feature_lists.items()}
     shown = dict(records)
     for feature in source.schema.features if source.schema else ():
         if feature.key in records:
             shown[feature.key] = _converted(feature, records, batch, source)
-    context = _table({name: shown[name] for name in sorted(run.context)}, len(batch))
-    if run.proto == "example":
+    context = _table({name: shown[name] for name in sorted(group.context)}, len(batch))
+    if group.proto == "example":
         return context
-    steps = _table({n: shown[list_key(n)] for n in sorted(run.feature_lists)}, len(batch))
+    steps = _table({n: shown[list_key(n)] for n in sorted(group.feature_lists)}, len(batch))
     return _table({"context": _struct(context), "feature_lists": _struct(steps)}, len(batch))
 
 
@@ -95,7 +95,7 @@ def _converted(
     while pa.types.is_large_list(items):
         items = items.value_type
     if spell and pa.types.is_integer(items):
-        return features.spelt(column, source.kit.tokenizer)
+        return features.detokenize(column, source.kit.tokenizer)
     return column
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from corpusmill import storage
 from corpusmill.dataset.decoding.source import Source
-from corpusmill.dataset.inspecting.records import Record, examine, hints
+from corpusmill.dataset.inspecting.distributions import Lengths
+from corpusmill.dataset.inspecting.examine import Record, examine, hints
 from corpusmill.dataset.inspecting.scan import Scan
-from corpusmill.dataset.inspecting.spreads import Lengths
 from corpusmill.dataset.inspecting.values import Values
 from corpusmill.dataset.record_file import RecordFile
 from corpusmill.runners.events import Listener

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from corpusmill.dataset.decoding.source import Source
-from corpusmill.dataset.inspecting.records import tensor_of
+from corpusmill.dataset.inspecting.examine import tensor_of
 from corpusmill.dataset.inspecting.values import Values
 from corpusmill.schemas import limits
 from corpusmill.schemas.example.inference import FeatureSurvey, Survey, tally

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.dataset.inspecting.distributions import Numbers
 from corpusmill.dataset.inspecting.padding import Padding
-from corpusmill.dataset.inspecting.spreads import Numbers
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.example.inference import tally

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from corpusmill.cli.commands import inspect as command
-from corpusmill.dataset.inspecting.spreads import BINS, PERCENTILES, Lengths, Numbers
+from corpusmill.dataset.inspecting.distributions import BINS, PERCENTILES, Lengths, Numbers
 from corpusmill.schemas import limits
 from corpusmill.schemas.counts import PADDING, UNKNOWN
 from corpusmill.schemas.tfrecord import scanning

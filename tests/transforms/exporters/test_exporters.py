@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpusmill.transforms.exporters import writer_class
-from corpusmill.transforms.exporters.writer import Style
+from corpusmill.transforms.exporters import exporter_class
+from corpusmill.transforms.exporters.exporter import Style
 from tests.dataset.decoding.files import lm, printed
 
 
 def written(to, table, exact=False):
-    writer, out = writer_class(to)(Style(None, exact)), io.BytesIO()
+    writer, out = exporter_class(to)(Style(None, exact)), io.BytesIO()
     writer.join(table.schema, map(io.BytesIO, writer.encode([table])), out)
     return out.getvalue().decode()
 

@@ -1,4 +1,4 @@
-"""Payloads of any kind, in runs that each fit one set of columns."""
+"""Payloads of any kind, in groups that each fit one set of columns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ _Kinds = dict[tuple[bool, str], Kind]  # by (is a feature list, name)
 
 
 @dataclass(frozen=True)
-class Run:
+class RecordGroup:
     start: int
     stop: int
     proto: Proto | None  # None: other payloads, which have no columns
@@ -22,12 +22,12 @@ class Run:
     feature_lists: dict[str, pa.Array] = field(default_factory=dict)
 
 
-def runs_of(payloads: pa.LargeBinaryArray, *, as_sequences: bool) -> Iterator[Run]:
+def group_records(payloads: pa.LargeBinaryArray, *, as_sequences: bool) -> Iterator[RecordGroup]:
     """With `as_sequences`, a record that has no feature lists is a SequenceExample too."""
     columns = decode_columns(payloads)
     if columns is not None and (as_sequences or len(set(columns.sequences.tolist())) == 1):
         form: Proto = "sequence" if as_sequences or columns.sequences[0] else "example"
-        yield Run(0, len(payloads), form, columns.context, columns.feature_lists)
+        yield RecordGroup(0, len(payloads), form, columns.context, columns.feature_lists)
         return
     start, kinds = 0, _Kinds()
     held: list[Message] = []
@@ -39,13 +39,13 @@ def runs_of(payloads: pa.LargeBinaryArray, *, as_sequences: bool) -> Iterator[Ru
         proto = "sequence" if proto and as_sequences else proto
         clash = any(kinds.get(key, kind) != kind for key, kind in (own or {}).items())
         if index and (clash or proto != held_proto):
-            yield _run(start, index, held_proto, held, kinds)
+            yield _group(start, index, held_proto, held, kinds)
             start, held, kinds = index, [], {}
         held_proto = proto
         if message and own is not None:
             held.append(message)
             kinds |= own
-    yield _run(start, len(payloads), held_proto, held, kinds)
+    yield _group(start, len(payloads), held_proto, held, kinds)
 
 
 def _kinds(message: Message) -> _Kinds | None:
@@ -58,14 +58,16 @@ def _kinds(message: Message) -> _Kinds | None:
     return kinds
 
 
-def _run(start: int, stop: int, proto: Proto | None, held: list[Message], kinds: _Kinds) -> Run:
-    run = Run(start, stop, proto)
+def _group(
+    start: int, stop: int, proto: Proto | None, held: list[Message], kinds: _Kinds
+) -> RecordGroup:
+    group = RecordGroup(start, stop, proto)
     for name in {name for each in held for name in each.context}:
         values = [each.context[name].items if name in each.context else None for each in held]
-        run.context[name] = pa.array(values, pa.large_list(_TYPES[kinds.get((False, name))]))
+        group.context[name] = pa.array(values, pa.large_list(_TYPES[kinds.get((False, name))]))
     for name in {name for each in held for name in each.feature_lists}:
         found = (each.feature_lists.get(name) for each in held)
         rows = [None if steps is None else [step.items for step in steps] for steps in found]
         step_type = pa.large_list(_TYPES[kinds.get((True, name))])
-        run.feature_lists[name] = pa.array(rows, pa.large_list(step_type))
-    return run
+        group.feature_lists[name] = pa.array(rows, pa.large_list(step_type))
+    return group

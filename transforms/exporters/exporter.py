@@ -1,4 +1,4 @@
-"""What every writer does: workers encode rows apart, and the results are joined in order."""
+"""What every exporter does: workers encode rows apart, and the results are joined in order."""
 
 import shutil
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ class Style:
     exact: bool = False  # no cell is guarded
 
 
-class Writer(ABC):
+class Exporter(ABC):
     binary: ClassVar[bool] = False
     fixed_columns: ClassVar[bool] = True  # every table must have the same Arrow schema
     takes_fragments: ClassVar[bool] = False

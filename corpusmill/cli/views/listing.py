@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from corpusmill.cli.terminal import plural, visible
 from corpusmill.cli.views import wording
 from corpusmill.cli.views.screen import ACCENT, BOLD, DIM, GAP, Screen, wrap
-from corpusmill.dataset.inspecting.records import Field, Record
+from corpusmill.dataset.inspecting.examine import Field, Record
 
 _TEXT_LINES = 4
 _VALUE_CELLS = 24  # the least that long names leave for the values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.dataset.decoding.features import spelt, unpacked
+from corpusmill.dataset.decoding.features import detokenize, unpacked
 from corpusmill.dataset.decoding.options import NO_RECIPE
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.inspecting.padding import Padding
@@ -130,6 +130,6 @@ def _explain(
     if len(set(ids[length:].tolist())) == 1:  # a mask may also put padding first
         ids = ids[:length]
     try:
-        found.text = spelt(lists.from_matrix(ids[None]), tokenizer)[0].as_py()
+        found.text = detokenize(lists.from_matrix(ids[None]), tokenizer)[0].as_py()
     except DataError as error:
         raise one.error(0, f"has {feature.name!r}, but {error.what}", error.fix) from None
