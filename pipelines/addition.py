@@ -1,15 +1,17 @@
-"""A job beside the dataset that is there already: what is new, and what stands in the way."""
+"""A job on a folder that holds a dataset: what it adds, or why it cannot."""
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
+from corpusmill.pipelines.input_changes import InputChanges, compare_inputs
 from corpusmill.pipelines.job import Job
 from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.schemas.manifest import Input, Manifest
+from corpusmill.schemas.manifest import MANIFEST, Input, Manifest
 from corpusmill.schemas.options import flag, path_options
 from corpusmill.transforms.inputs import some
 from corpusmill.transforms.materials import Materials
@@ -20,75 +22,82 @@ _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."
 @dataclass(frozen=True)
 class Addition:
     inputs: list[Input]  # the files that the dataset lacks
-    moved: Manifest | None  # where inputs have moved: the manifest with their new paths
+    moved: Manifest | None  # where inputs were moved or touched: with their paths and times
 
 
 def plan_addition(
     job: Job, materials: Materials, inputs: Sequence[Input], dataset: Dataset, notices: list[str]
 ) -> Addition:
-    """Raises where the job cannot add to the dataset."""
+    """The files to add. Raises where the job cannot add to the dataset."""
     manifest = dataset.manifest
-
-    def refusal(what: str) -> CorpusmillError:
-        return CorpusmillError(f"the dataset there {what}", _OVERWRITE, file=dataset.folder)
-
-    if changes := list(_changed_options(job, materials, manifest)):
-        raise refusal(f"was built with other options: {'; '.join(changes)}")
+    check_rewritable(dataset)
+    if job.recipe == manifest.recipe and (unknown := manifest.job.keys() - job.deciding().keys()):
+        raise _unknown(dataset, [f"job.{name}" for name in sorted(unknown)])
+    if options := list(_changed_options(job, materials, manifest)):
+        raise _refusal(dataset, f"was built with other options: {'; '.join(options)}")
     _check_whole(dataset)
-
-    unseen = {each.identity: each for each in manifest.inputs}
-    fresh, changed = [], []
-    for each in inputs:
-        before = unseen.pop(each.identity, None)
-        if before is None:
-            fresh.append(each)
-        elif _content(before) != _content(each):
-            changed.append(each.path)
-    if changed:
-        raise refusal(f"holds an earlier version of {some(changed)}")
-    left = {identity[:2] for identity in unseen}
-    if regrouped := [each.path for each in fresh if each.identity[:2] in left]:
-        raise refusal(f"holds {some(regrouped)} in another split")
-
-    # A corpus that was moved, or is mounted elsewhere, must not be read twice.
-    away: dict[Any, list[Input]] = {}
-    for each in unseen.values():
-        away.setdefault(_likeness(each), []).append(each)
-    moves, new = {}, []
-    for each in fresh:
-        alike = away.get(_likeness(each), [])
-        if alike and not _differ(alike[0], each):
-            moves[alike.pop(0).identity] = each
-        else:
-            new.append(each)
-    if job.layout.heeds_folders:
-        now = {each.identity: each for each in inputs} | moves
-        pairs = ((each, now.get(each.identity, each)) for each in manifest.inputs)
-        if refiled := [b.path for a, b in pairs if a.subfolder != b.subfolder]:
-            raise refusal(f"holds {some(refiled)} under another folder's label")
-    if gone := [each.path for identity, each in unseen.items() if identity not in moves]:
-        notices.append(f"No longer among the inputs, but their records stay: {some(gone)}.")
-    if not moves:
-        return Addition(new, None)
-    paths = some([each.path for each in moves.values()])
-    notices.append(f"Taken as moved, since an earlier input had its name, size and time: {paths}.")
-    placed = [moves.get(each.identity, each) for each in manifest.inputs]
-    return Addition(new, manifest.model_copy(update={"inputs": placed}))
+    changes = compare_inputs(manifest.inputs, inputs)
+    _refuse_changes(changes, dataset, job.layout.heeds_folders)
+    notices += _notices(changes)
+    updates = {before.identity: now for before, now in changes.same if now != before}
+    if not updates:
+        return Addition(changes.new, None)
+    updated = [updates.get(each.identity, each) for each in manifest.inputs]
+    return Addition(changes.new, manifest.model_copy(update={"inputs": updated}))
 
 
-def _differ(earlier: Input, file: Input) -> bool:
-    """As far as their starts show, where the earlier one is still there."""
-    if storage.stat(earlier.path) is None:
-        return False
-    return len({storage.read_bytes(each.path, 0, 1 << 20) for each in (earlier, file)}) > 1
+def check_rewritable(dataset: Dataset) -> None:
+    """Refuses a manifest that would lose keys if this version wrote it again."""
+    data = storage.read_bytes(storage.join(dataset.folder, MANIFEST))
+    if unknown := dataset.manifest.unknown_keys(data):
+        raise _unknown(dataset, unknown)
 
 
-def _content(file: Input) -> tuple[Any, ...]:
-    return file.bytes, file.modified, file.twin and _content(file.twin)
+def _refusal(dataset: Dataset, what: str, fix: str = _OVERWRITE) -> CorpusmillError:
+    return CorpusmillError(f"the dataset there {what}", fix, file=dataset.folder)
 
 
-def _likeness(file: Input) -> tuple[Any, ...]:
-    return file.path.rpartition("/")[2], file.split, _content(file)
+def _unknown(dataset: Dataset, keys: Sequence[str]) -> CorpusmillError:
+    what = f"has a manifest key that this corpusmill does not know, and would erase: {some(keys)}"
+    return _refusal(dataset, what, f"Use the corpusmill that wrote it. Or else: {_OVERWRITE}")
+
+
+def _refuse_changes(changes: InputChanges, dataset: Dataset, folders_are_labels: bool) -> None:
+    if regrouped := [now.path for before, now in changes.changed if before.split != now.split]:
+        raise _refusal(dataset, f"holds {some(regrouped)} in another split")
+    if changes.changed:
+        before, now = changes.changed[0]
+        paths, fix = some([now.path for _, now in changes.changed]), _OVERWRITE
+        if before.path != now.path:
+            paths += f", which it read as {before.path}"
+        elif not before.digest and not before.twin and before.bytes == now.bytes:
+            touch = f"touch -d @{before.modified!r} {shlex.quote(now.path)}"
+            fix += (
+                " Only the file's time differs, and format 1 keeps no digest to compare."
+                f" If the content is the same, put the time back: {touch}"
+            )
+        raise _refusal(dataset, f"holds an earlier version of {paths}", fix)
+    refiled = [now.path for before, now in changes.same if before.subfolder != now.subfolder]
+    if refiled and folders_are_labels:
+        raise _refusal(dataset, f"holds {some(refiled)} under another folder's label")
+
+
+def _notices(changes: InputChanges) -> Iterator[str]:
+    if changes.gone:
+        gone = some([each.path for each in changes.gone])
+        yield f"No longer among the inputs, but their records stay: {gone}."
+    moved = [now for before, now in changes.same if before.identity != now.identity]
+    if paths := [each.path for each in moved if each.digest]:
+        yield f"Taken as moved or renamed, since an earlier input had its content: {some(paths)}."
+    if paths := [each.path for each in moved if not each.digest]:
+        yield f"Taken as moved, since an earlier input had its name, size and time: {some(paths)}."
+    stamps = {(each.bytes, each.modified) for each in changes.gone if not each.digest}
+    if paths := [each.path for each in changes.new if (each.bytes, each.modified) in stamps]:
+        yield (
+            "Read as new, though it has the size and time of an input that has gone, of which "
+            f"format 1 keeps no digest: {some(paths)}. If it was renamed, its rows are there "
+            "twice, and --overwrite builds the dataset afresh."
+        )
 
 
 def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iterator[str]:
@@ -102,7 +111,7 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         # An option that is newer than the dataset had its default there.
         default = None if fields[name].is_required() else fields[name].get_default()
         before = json.loads(json.dumps(manifest.job.get(name, default)))
-        # A file is judged by its content. A night may meet its first bad row, and skip it.
+        # A file is judged by its content. An addition may be the first to skip a bad row.
         if before != now and not (name in paths and before and now) and name != "on_error":
             same = False
             yield f"{flag(name)} was {_spelt(before)}, and is now {_spelt(now)}"

@@ -43,7 +43,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
     folder = storage.absolute(job.output)
     launch.check([*(name for _, name in job.sources), job.output])
     notices: list[str] = []
-    inputs = list_inputs(job.sources, folder, notices)
+    inputs = list_inputs(job.sources, folder, notices, job.exclude)
     with locked(folder):
         if finish_publish(folder):
             notices.append("An earlier build was stopped while publishing. That is finished now.")

@@ -8,7 +8,7 @@ from corpusmill.transforms.staging import dedup
 from corpusmill.transforms.staging.blocks import plan_blocks
 from corpusmill.transforms.staging.encode import encode_block
 from corpusmill.transforms.staging.exchange import Exchange
-from corpusmill.transforms.staging.parts import plan_parts
+from corpusmill.transforms.staging.parts import digest_part, plan_parts
 from corpusmill.transforms.staging.shards import plan_shards
 from corpusmill.transforms.staging.shuffle import mix, plan_shuffle, scatter
 from corpusmill.transforms.staging.staging import tokenize_part
@@ -25,13 +25,9 @@ class Passes(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         setting = self._setting
         work, root = setting.work, setting.work.root
-        pieces = (
-            begin
-            | beam.Impulse()
-            | Step(root, plan_parts, work)
-            | "Parts" >> Spread()
-            | Step(root, tokenize_part, work)
-        )
+        parts = begin | beam.Impulse() | Step(root, plan_parts, work) | "Parts" >> Spread()
+        pieces = parts | Step(root, tokenize_part, work)
+        digests = parts | Step(root, digest_part)
         if work.rules.dedup:
             pieces = self._without_repeats(pieces)
         runs = (
@@ -53,11 +49,15 @@ class Passes(beam.PTransform):
                 | Step(root, mix, work)
                 | "Mixed" >> Gather()
             )
-        return (
+        shards = (
             runs
             | Step(root, plan_shards, work, setting.shards, setting.number)
             | "Shards" >> Spread()
             | WriteShards(work)
+        )
+        return (
+            (shards, digests)
+            | "Shards and digests" >> beam.Flatten()
             | "Written" >> Gather()
             | Step(root, publish, work, setting.heading)
         )

@@ -25,7 +25,7 @@ from corpusmill.transforms.recipes.recipe import Recipe
 
 # These say what to read and how to run. Every other option decides the dataset's bytes.
 _INCIDENTAL = {
-    *("recipe", "input", "split", "output", "beam"),
+    *("recipe", "input", "split", "exclude", "output", "beam"),
     *("workers", "part_size", "overwrite", "max_rejects"),
 }
 
@@ -55,6 +55,9 @@ class Job(Options):
 
     split: Annotated[Repeated, Flag("NAME=INPUT", path=True)] = Field(
         (), description="a split from its own files; plain INPUTs are train"
+    )
+    exclude: Annotated[Repeated, Flag("GLOB")] = Field(
+        (), description="pass over the files and folders that match, such as '*.tmp'"
     )
     format: Annotated[str | None, Flag("F")] = Field(
         None,

@@ -65,7 +65,7 @@ def preview(job: Job) -> Preview:
     """As for a new dataset. Repeats that --dedup would drop are left in."""
     Launch(job.beam).connect([name for _, name in job.sources])
     notices: list[str] = []
-    inputs = list_inputs(job.sources, storage.absolute(job.output), notices)
+    inputs = list_inputs(job.sources, storage.absolute(job.output), notices, job.exclude)
     rules = rules_of(job, inputs)
     kit, recipe = checked_kit(rules, fetch_materials(job.layout, job.encoding)), rules.recipe
     found = Preview(len(inputs), sum(each.bytes for each in inputs), notices=notices)

@@ -10,17 +10,20 @@ import msgspec
 
 from corpusmill import storage
 from corpusmill.dataset.commit import commit
+from corpusmill.pipelines.versions import versions
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import (
     REJECTS,
     Build,
+    Input,
     Manifest,
     Shard,
     StoredFile,
 )
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.tfds import tfds_files
+from corpusmill.transforms.input_digests import PartialDigest, with_digests
 from corpusmill.transforms.staging.dedup import KEYS
 from corpusmill.transforms.staging.parts import check_unchanged
 from corpusmill.transforms.staging.shards import staged_file
@@ -38,9 +41,12 @@ class Heading:
     after: str | None  # the last build of the dataset that stood there at launch
 
 
-def publish(shards: Iterable[Shard], work: Work, heading: Heading) -> Iterator[str]:
+def publish(made: Iterable[Shard | PartialDigest], work: Work, heading: Heading) -> Iterator[str]:
     def make(current: Manifest | None) -> Manifest:
-        manifest = _manifest(list(shards), work, heading, current if work.adding else None)
+        both = list(made)
+        shards = [each for each in both if isinstance(each, Shard)]
+        inputs = with_digests(work.inputs(), (each for each in both if not isinstance(each, Shard)))
+        manifest = _manifest(shards, inputs, work, heading, current if work.adding else None)
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(check_unchanged, work.inputs()))
         return manifest
@@ -49,9 +55,11 @@ def publish(shards: Iterable[Shard], work: Work, heading: Heading) -> Iterator[s
     yield work.launch
 
 
-def _manifest(new: list[Shard], work: Work, heading: Heading, base: Manifest | None) -> Manifest:
+def _manifest(
+    new: list[Shard], inputs: list[Input], work: Work, heading: Heading, base: Manifest | None
+) -> Manifest:
     rules, kit = work.rules, work.kit("settled")
-    tally, inputs = work.load("records.json", Tally), work.inputs()
+    tally = work.load("records.json", Tally)
     shards = [*(base.shards if base else ()), *new]
     shards.sort(key=lambda each: (rules.splits.index(each.split), len(each.name), each.name))
     schema = _with_longest(rules.recipe.record_schema(kit), tally.longest, base)
@@ -77,6 +85,7 @@ def _manifest(new: list[Shard], work: Work, heading: Heading, base: Manifest | N
         id=work.launch,
         time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         inputs=len(inputs),
+        versions=versions(work.spec),
         counts=tally.counts,
         notices=notices,
         starts=tally.starts,

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
@@ -11,7 +12,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.limits import RECORD_BYTES
 from corpusmill.schemas.schema import RAW_DTYPES, Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 PENDING = "manifest.pending.json"
 REJECTS = "rejects.jsonl"
@@ -83,12 +84,17 @@ class Input(_Entry):
     split: SplitName
     bytes: int
     modified: float
+    digest: str | None = None  # of its content; format 1 has none
     subfolder: str | None = None  # the first folder below the INPUT that named it
     twin: "Input | None" = None  # the second of two aligned files
 
     @property
     def identity(self) -> tuple[str, str, str]:
         return self.path, self.twin.path if self.twin else "", self.split
+
+    @property
+    def files(self) -> "tuple[Input, ...]":
+        return (self, self.twin) if self.twin else (self,)
 
 
 class Build(_Entry):
@@ -97,6 +103,7 @@ class Build(_Entry):
     id: str
     time: str
     inputs: int  # how many of `Manifest.inputs` it read; builds take them in order
+    versions: dict[str, str] | None = None  # by package; format 1 has none
     counts: Counts
     notices: list[str] = []
     starts: dict[str, list[int]] = {}  # by split: its records that begin a new text
@@ -125,6 +132,11 @@ class Manifest(_Entry):
     inputs: list[Input]
 
     @property
+    def schema(self) -> Schema:  # type: ignore[override]
+        """The manifest's key. A field cannot have this name, which is a method of pydantic's."""
+        return self.record_schema
+
+    @property
     def splits(self) -> dict[str, int]:
         """Records in each split."""
         records: dict[str, int] = {}
@@ -139,6 +151,10 @@ class Manifest(_Entry):
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
+
+    def unknown_keys(self, data: bytes) -> list[str]:
+        """The keys of `data`, from which this was read, that writing it again would erase."""
+        return list(_missing_keys(json.loads(data), self.model_dump(mode="json"), ""))
 
     @classmethod
     def from_bytes(cls, data: bytes, path: str) -> Self:
@@ -161,3 +177,13 @@ class Manifest(_Entry):
         except (ValueError, KeyError, TypeError, RecursionError):
             what = "the manifest is damaged, or is not corpusmill's"
             raise DataError(what, fix, file=path) from None
+
+
+def _missing_keys(read: Any, kept: Any, place: str) -> Iterator[str]:
+    if isinstance(read, list):
+        read, kept = dict(enumerate(read)), dict(enumerate(kept))
+    for key, value in read.items():
+        if key not in kept:
+            yield f"{place}{key}"
+        elif isinstance(value, dict | list):
+            yield from _missing_keys(value, kept[key], f"{place}{key}.")

@@ -21,7 +21,7 @@ from corpusmill.transforms.recipes.recipe import MORE, Span
 from corpusmill.transforms.staging import dedup
 from corpusmill.transforms.staging.blocks import plan_blocks
 from corpusmill.transforms.staging.encode import encode_block
-from corpusmill.transforms.staging.parts import plan_parts
+from corpusmill.transforms.staging.parts import digest_part, plan_parts
 from corpusmill.transforms.staging.shards import plan_shards, write_shard
 from corpusmill.transforms.staging.shuffle import mix, plan_shuffle, scatter
 from corpusmill.transforms.staging.staging import tokenize_part
@@ -59,7 +59,7 @@ def _passes(setting, work):
         runs = _each(_exchange(_each(plan_shuffle(runs, work), scatter, work)), mix, work)
     plans = plan_shards(runs, work, setting.shards, setting.number)
     shards = _each(plans, write_shard, work, _sink(work))
-    list(publish(shards, work, setting.heading))
+    list(publish(shards + _each(plan_parts(None, work), digest_part), work, setting.heading))
 
 
 def _sink(work):

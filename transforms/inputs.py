@@ -4,32 +4,79 @@ import errno
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cache
 
 from corpusmill import storage
-from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.dataset import Dataset, read_manifest
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, Input
+from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
 from corpusmill.storage import FileInfo
 
 _WILD = re.compile(r"[*?\[]")
 # What Hadoop, Windows, macOS and Office leave in a folder.
 _LITTER = re.compile(r"\.|~\$|(_SUCCESS|Thumbs\.db|desktop\.ini|__MACOSX)$")
 _BESIDE_SHARDS = re.compile(r"(dataset_info|features|metadata)\.json|.*\.(tfindex|labels\.txt)")
-_NEW_FOLDER = "Give -o a new folder."
+_SPARK = re.compile(
+    r"_temporary|_(common_|spark_)?metadata|_(started|committed)_(vacuum)?\d+|.*_\$folder\$"
+)
+# A table with a log keeps the files of its earlier versions beside the present ones.
+_TABLE_LOGS = {
+    "a Delta": re.compile(r"(^|/)_delta_log/"),
+    "a Hudi": re.compile(r"(^|/)\.hoodie/"),
+    "an Iceberg": re.compile(r"(^|/)metadata/(v\d+|\d+-[0-9a-f-]{36})(\.gz)?\.metadata\.json$"),
+}
+_ABOUT = re.compile(r"(readme|licen[cs]e)(\.(md|txt|rst))?|dataset_infos\.json", re.IGNORECASE)
+_ROWS = re.compile(r"\.(parquet|jsonl?|ndjson|[ct]sv|avro|xlsx?|tfrecords?)\b", re.IGNORECASE)
+_UNFINISHED = re.compile(
+    r"(\.(tmp|temp|part|partial|filepart|crdownload|download|incomplete|inprogress|_COPYING_)"
+    r"|_?\.gstmp)$",
+    re.IGNORECASE,
+)
 _COMPRESSED = (".gz", ".tgz", ".zst", ".bz2", ".xz", ".zip", ".xlsx", ".parquet")
+_NEW_FOLDER = "Give -o a new folder."
 
 
-def list_inputs(sources: Sequence[tuple[str, str]], output: str, notices: list[str]) -> list[Input]:
-    """`sources` holds (split, INPUT). A file that is named twice for a split is taken once."""
+def list_inputs(
+    sources: Sequence[tuple[str, str]], output: str, notices: list[str], exclude: Sequence[str] = ()
+) -> list[Input]:
+    """The files that each (split, INPUT) names, in order, but for those that `exclude` matches."""
     _real_folder.cache_clear()
-    output = output and _real_folder(output)
-    listed = [each for split, name in sources for each in _inputs(split, name, output)]
-    # Of latest.jsonl and the day's file that it leads to, the day's is kept.
+    lister = _Lister(output and _real_folder(output), exclude)
+    listed = [each for split, name in sources for each in lister.inputs(split, name)]
+    if not listed and exclude:
+        raise DataError("--exclude matches every input file", "Check its globs, and the INPUTs.")
+    if output:
+        _refuse_output_files(listed, lister.output)
+    inputs = _without_repeats(listed, notices)
+    if lister.spark_files:
+        notices.append(f"Passed over, as Spark's working files: {some(lister.spark_files)}.")
+    if lister.descriptions:
+        notices.append(
+            f"Passed over, as a description of the data: {some(lister.descriptions)}. "
+            "To read such a file, give it as an INPUT."
+        )
+    if unfinished := [each.path for each in inputs if _UNFINISHED.search(each.path)]:
+        suffix = unfinished[0].removeprefix(finished_name(unfinished[0]))
+        notices.append(
+            f"Read, though named as a file that is still being written: {some(unfinished)}. "
+            f"--exclude '*{suffix}' passes over such files."
+        )
+    return inputs
+
+
+def finished_name(path: str) -> str:
+    """Without the suffix, such as .tmp, that a file has while it is written or uploaded."""
+    return _UNFINISHED.sub("", path)
+
+
+def _without_repeats(listed: Sequence[Input], notices: list[str]) -> list[Input]:
+    """Of a file and a link to it in one split, the file's own name is kept."""
     found: dict[tuple[str, ...], Input] = {}
     repeated = []
     for each in listed:
-        key = (os.path.realpath(each.path) if _links(each.path) else each.path, *each.identity[1:])
+        key = (each.split, *(_target(file.path) for file in each.files))
         if (earlier := found.setdefault(key, each)) is not each:
             found[key], other = sorted([earlier, each], key=lambda file: _links(file.path))
             repeated.append(other.path)
@@ -52,29 +99,164 @@ def text_size(inputs: Sequence[Input]) -> int:
     )
 
 
-def _inputs(split: str, name: str, output: str) -> Iterator[Input]:
-    if not name:
-        raise UsageError("an INPUT is empty", "Check the variable that should hold its path.")
-    path = storage.absolute(name)
-    if info := storage.stat(path):
-        yield _input(info, split)
-    elif _real_folder(path) != output and (dataset := _dataset(path)):
-        for shard in dataset.shards():
-            file = _file(dataset.path(shard))
-            yield _input(file, shard.split if split == TRAIN else split)
-    elif twins := _twins(name):
-        yield from (_input(a, split, twin=_input(b, split)) for a, b in twins)
-    else:
-        yield from (_input(info, split, folder) for info, folder in _search(name, output))
+@dataclass
+class _Lister:
+    output: str
+    exclude: Sequence[str]
+    spark_files: list[str] = field(default_factory=list)
+    descriptions: list[str] = field(default_factory=list)
+
+    def inputs(self, split: str, name: str) -> Iterator[Input]:
+        if not name:
+            raise UsageError("an INPUT is empty", "Check the variable that should hold its path.")
+        path = storage.absolute(name)
+        if info := storage.stat(path):
+            if not self._excluded(path, path.rpartition("/")[0]):
+                yield _input(info, split)
+        elif _real_folder(path) != self.output and (dataset := _dataset(path)):
+            for shard in dataset.shards():
+                file = _file(dataset.path(shard))
+                if not self._excluded(file.path, path):
+                    yield _input(file, shard.split if split == TRAIN else split)
+        elif twins := self._twins(name):
+            yield from (_input(a, split, twin=_input(b, split)) for a, b in twins)
+        else:
+            yield from (_input(info, split, folder) for info, folder in self._search(name))
+
+    def _excluded(self, path: str, root: str) -> bool:
+        """Whether a glob matches the end of the file's path, or of a folder's below `root`."""
+        globs = [each.removeprefix("./").rstrip("/") for each in self.exclude]
+        while globs and len(path) > len(root):
+            if any(
+                fnmatchcase(path, glob) or fnmatchcase(path, f"*/{glob}")
+                if "/" in glob
+                else fnmatchcase(path.rpartition("/")[2], glob)
+                for glob in globs
+            ):
+                return True
+            path = path.rpartition("/")[0]
+        return False
+
+    def _twins(self, name: str) -> list[tuple[FileInfo, FileInfo]]:
+        """The aligned files of `A,B`, unless the comma belongs to a folder's or a glob's name."""
+        if name.count(",") != 1 or os.path.isdir(name) or storage.match(storage.absolute(name)):
+            return []
+        first, second = ([info for info, _ in self._search(side)] for side in name.split(","))
+        if len(first) != len(second):
+            what = f"the two sides name {len(first)} and {len(second)} files, so they do not pair"
+            raise DataError(what, "Give each file its aligned twin.", file=name)
+        pairs = list(zip(first, second, strict=True))
+        for (a, b), *marks in zip(pairs, _distinctions(first), _distinctions(second), strict=True):
+            if marks[0] != marks[1]:
+                what = f"by their order {a.path} would be paired with {b.path}, whose name differs"
+                raise DataError(what, "Give each pair as an INPUT of its own, A,B.", file=name)
+        return pairs
+
+    def _search(self, name: str) -> list[tuple[FileInfo, str | None]]:
+        """The data files of a folder or a glob, each with the first folder below it."""
+        if info := storage.stat(storage.absolute(name)):
+            return [(info, None)]
+        root, found = self._expand(name)
+        kept = [info for info in found if not self._excluded(info.path, root)]
+        files = self._data_files({info.path[len(root) :].lstrip("/"): info for info in kept}, root)
+        if not files and len(kept) == len(found):
+            raise DataError("the folder holds no input files", "Check the path.", file=name)
+        return [(info, path.split("/")[0] if "/" in path else None) for path, info in files.items()]
+
+    def _expand(self, name: str) -> tuple[str, list[FileInfo]]:
+        """The folder, or a glob's fixed start, and all files there but those of the output."""
+        root, output = storage.absolute(name), self.output
+        if _real_folder(root) == output:
+            raise UsageError("the input folder is the output too", _NEW_FOLDER, file=name)
+        found = storage.list_files(root)
+        if not found and not os.path.isdir(root):
+            if not (wild := _WILD.search(name)):
+                if os.path.exists(root) or name == "-":
+                    what = "this is a pipe or a device"
+                    raise UsageError(what, "Save it as a file first.", file=name)
+                raise DataError("there is no such file or folder", "Check the path.", file=name)
+            root = storage.absolute("".join(name[: wild.start()].rpartition("/")[:2]))
+            found = [_absolute(info) for info in storage.match(name)]
+            if not found:
+                raise DataError("no file matches this glob", "Check the path.", file=name)
+        if found and output and not _real_folder(root).startswith(output + "/"):
+            found = [info for info in found if not _real(info.path).startswith(output + "/")]
+            if not found:
+                raise UsageError("these files are in the output folder", _NEW_FOLDER, file=name)
+        return root, found
+
+    def _data_files(self, files: dict[str, FileInfo], root: str) -> dict[str, FileInfo]:
+        """Of the files by their paths below `root`, those that are no tool's bookkeeping."""
+        places = {path: path.rpartition("/") for path in files}
+        sharded = {folder for folder, _, name in places.values() if ".tfrecord" in name}
+        data, about = {}, []
+        for path, (folder, _, name) in places.items():
+            steps = path.split("/")
+            if any(_LITTER.match(step) for step in steps if step != ".hoodie"):
+                continue
+            _refuse_managed_folder(path, root)
+            if any(map(_SPARK.fullmatch, steps)):
+                self.spark_files.append(files[path].path)
+            elif not (folder in sharded and _BESIDE_SHARDS.fullmatch(name)):
+                data[path] = files[path]
+                about += [path] if _ABOUT.fullmatch(name) else []
+        if about and _describe(about, data):
+            self.descriptions += [data.pop(path).path for path in about]
+        return data
+
+
+def _refuse_managed_folder(path: str, root: str) -> None:
+    """Refuses a file that shows its folder to be more than a set of data files."""
+    for kind, log in _TABLE_LOGS.items():
+        if found := log.search(path):
+            what = f"this is {kind} table, whose files may hold rows that were deleted or replaced"
+            fix = "Write the table's present rows to a folder of plain Parquet, and give that."
+            raise DataError(what, fix, file=storage.join(root, path[: found.start()]).rstrip("/"))
+    if path.endswith(".json"):
+        folder, _, name = storage.join(root, path).rpartition("/")
+        if name == PENDING or (name == MANIFEST and _has_manifest(folder)):
+            what = "this is a corpusmill dataset, among the files of an INPUT"
+            fix = "To read it, give its folder as an INPUT of its own."
+            if "/" in path:
+                fix += f" To pass over it here, add --exclude '{path.rpartition('/')[0]}'."
+            raise UsageError(what, fix, file=folder)
+
+
+def _describe(about: list[str], files: dict[str, FileInfo]) -> bool:
+    """Whether READMEs and licences describe the other files, and are no documents like them."""
+    others = files.keys() - about
+    if all(_ROWS.search(path.rpartition("/")[2]) for path in others):
+        return bool(others)
+    # A Hugging Face dataset's card opens with YAML.
+    card = None if any(path.endswith(".md") for path in others) else files.get("README.md")
+    start = storage.read_bytes(card.path, 0, 8) if card else b""
+    return re.match(rb"(\xef\xbb\xbf)?---\r?\n", start) is not None
+
+
+def _refuse_output_files(inputs: Sequence[Input], output: str) -> None:
+    """A build replaces or removes the files that an earlier one wrote, so none is an input."""
+    paths = {_target(file.path): file.path for each in inputs for file in each.files}
+    within = {
+        path[len(output) + 1 :]: paths[path] for path in paths if path.startswith(output + "/")
+    }
+    manifest = read_manifest(output) if within else None
+    written = {MANIFEST, *(file.name for file in manifest.stored())} if manifest else set()
+    for name, path in within.items():
+        if name in written or name.startswith(f"{WORK}/"):
+            raise UsageError("this input is a file of the output dataset", _NEW_FOLDER, file=path)
+
+
+def _has_manifest(folder: str) -> bool:
+    """Other tools write a manifest.json too."""
+    path = storage.join(folder, MANIFEST)
+    return bool(storage.stat(path)) and b'"format_version"' in storage.read_bytes(path, 0, 32)
 
 
 def _dataset(folder: str) -> Dataset | None:
-    """Other tools write a manifest.json too."""
-    path = storage.join(folder, MANIFEST)
     if _WILD.search(folder) and not os.path.isdir(folder):
         return None
-    ours = storage.stat(path) and b'"format_version"' in storage.read_bytes(path, 0, 32)
-    return Dataset.find(folder) if ours or storage.stat(storage.join(folder, PENDING)) else None
+    ours = _has_manifest(folder) or storage.stat(storage.join(folder, PENDING))
+    return Dataset.find(folder) if ours else None
 
 
 def _input(
@@ -95,58 +277,6 @@ def _file(path: str) -> FileInfo:
     raise DataError("there is no such file", "Check the path.", file=path)
 
 
-def _twins(name: str) -> list[tuple[FileInfo, FileInfo]]:
-    """The aligned files of `A,B`, unless the comma belongs to the name of a folder or a glob."""
-    if name.count(",") != 1 or os.path.isdir(name) or storage.match(storage.absolute(name)):
-        return []
-    first, second = ([info for info, _ in _search(side, "")] for side in name.split(","))
-    if len(first) != len(second):
-        what = f"the two sides name {len(first)} and {len(second)} files, which cannot be paired"
-        raise DataError(what, "Give each file its aligned twin.", file=name)
-    pairs = list(zip(first, second, strict=True))
-    for (a, b), *marks in zip(pairs, _distinctions(first), _distinctions(second), strict=True):
-        if marks[0] != marks[1]:
-            what = f"by their order {a.path} would be paired with {b.path}, but the names differ"
-            raise DataError(what, "Give each pair as an INPUT of its own, A,B.", file=name)
-    return pairs
-
-
-def _search(name: str, output: str) -> list[tuple[FileInfo, str | None]]:
-    """The files of a folder or a glob, each with the first folder below it."""
-    root = storage.absolute(name)
-    if info := storage.stat(root):
-        return [(info, None)]
-    if _real_folder(root) == output:
-        raise UsageError("the input folder is the output too", _NEW_FOLDER, file=name)
-    found = storage.list_files(root)
-    wild = None if found or os.path.isdir(root) else _WILD.search(name)
-    if wild:
-        fixed = name[: wild.start()].rpartition("/")
-        root = storage.absolute(fixed[0] + fixed[1])
-        found = [_absolute(info) for info in storage.match(name)]
-    if found and output and not _real_folder(root).startswith(output + "/"):
-        found = [info for info in found if not _real(info.path).startswith(output + "/")]
-        if not found:
-            raise UsageError("these files are in the output folder", _NEW_FOLDER, file=name)
-    places = [info.path.rpartition("/") for info in found]
-    sharded = {folder for folder, _, last in places if ".tfrecord" in last}
-    files = []
-    for info, (folder, _, last) in zip(found, places, strict=True):
-        below = info.path.removeprefix(root).lstrip("/").split("/")
-        beside = folder in sharded and _BESIDE_SHARDS.fullmatch(last)
-        if not (beside or any(map(_LITTER.match, below))):
-            files.append((info, below[0] if below[1:] else None))
-    if files:
-        return files
-    if wild:
-        raise DataError("no file matches this glob", "Check the path.", file=name)
-    if found or os.path.isdir(root):
-        raise DataError("the folder holds no input files", "Check the path.", file=name)
-    if os.path.exists(root) or name == "-":
-        raise UsageError("this is a pipe or a device", "Save it as a file first.", file=name)
-    raise DataError("there is no such file or folder", "Check the path.", file=name)
-
-
 def _absolute(info: FileInfo) -> FileInfo:
     return FileInfo(storage.absolute(info.path), info.size, info.modified)
 
@@ -157,8 +287,12 @@ def _real(path: str) -> str:
     return storage.join(_real_folder(folder or "/"), name)
 
 
+def _target(path: str) -> str:
+    return os.path.realpath(path) if os.path.islink(path) else path
+
+
 def _links(path: str) -> int:
-    """How many stand between a path and its file."""
+    """How many links stand between a path and its file."""
     if not os.path.islink(path):
         return 0
     return 1 + _links(os.path.join(os.path.dirname(path), os.readlink(path)))

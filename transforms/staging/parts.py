@@ -10,6 +10,7 @@ from corpusmill.runners import events
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import Input
 from corpusmill.transforms import readers
+from corpusmill.transforms.input_digests import PartialDigest, partial_digests
 from corpusmill.transforms.readers.batch import Reading, Source
 from corpusmill.transforms.staging.work import Work, digest
 
@@ -49,6 +50,10 @@ def plan_parts(_: object, work: Work) -> Iterator[Part]:
     events.begin(work.root, READING, sum(each.bytes for each in inputs))
     reading = work.rules.reading_with(work.kit("launch"))
     return divide_inputs(inputs, reading, work.part_size, work.lanes)
+
+
+def digest_part(part: Part) -> list[PartialDigest]:
+    return partial_digests(part.inputs, part.start, part.stop, part.lane, part.lanes)
 
 
 def divide_inputs(

@@ -1,0 +1,21 @@
+"""The versions of the code on which a build's bytes depend, for its manifest."""
+
+from importlib.metadata import version
+
+from corpusmill import __version__
+from corpusmill.schemas.manifest import TokenizerSpec
+
+_TOKENIZER_LIBRARIES = {
+    "huggingface": "tokenizers",
+    "wordpiece": "tokenizers",
+    "sentencepiece": "sentencepiece",
+    "jieba": "rjieba",
+}
+
+
+def versions(tokenizer: TokenizerSpec | None) -> dict[str, str]:
+    """By package: corpusmill, NumPy, whose random numbers shuffle, and the tokenizer's library."""
+    found = {"corpusmill": __version__, "numpy": version("numpy")}
+    if tokenizer and (library := _TOKENIZER_LIBRARIES.get(tokenizer.kind)):
+        found[library] = version(library)
+    return found
