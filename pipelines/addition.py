@@ -13,7 +13,7 @@ from corpusmill.pipelines.job import Job
 from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.manifest import MANIFEST, Input, Manifest
 from corpusmill.schemas.options import flag, path_options
-from corpusmill.transforms.inputs import some
+from corpusmill.schemas.wording import some
 from corpusmill.transforms.materials import Materials
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."

@@ -12,6 +12,7 @@ from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset, read_manifest
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
+from corpusmill.schemas.wording import some
 from corpusmill.storage import FileInfo
 
 _WILD = re.compile(r"[*?\[]")
@@ -86,10 +87,6 @@ def _without_repeats(listed: Sequence[Input], notices: list[str]) -> list[Input]
     if shared := [f.path for f in found.values() if splits.setdefault(f.path, f.split) != f.split]:
         notices.append(f"In more than one split: {some(shared)}.")
     return list(found.values())
-
-
-def some(paths: Sequence[str]) -> str:
-    return paths[0] + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
 
 
 def text_size(inputs: Sequence[Input]) -> int:

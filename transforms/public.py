@@ -24,13 +24,13 @@ from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms import readers
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.readers.batch import BATCH_BYTES, Reading, Source
+from corpusmill.transforms.readers.batch import BATCH_BYTES, Batch, Reading, Source
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.parts import PART_SIZE, Part, divide_inputs, opened
 from corpusmill.transforms.staging.rows import prepare_rows
 from corpusmill.transforms.staging.settling import needs_vocabulary
-from corpusmill.transforms.staging.staging import batches, label_of, placing_errors, rejects_of
+from corpusmill.transforms.staging.staging import batches, label_of, placing_errors
 from corpusmill.transforms.staging.unstaged import Findings, settle_findings, shape_tables
 from corpusmill.transforms.staging.work import Rules
 
@@ -130,8 +130,14 @@ def _read_rows(part: Part, reading: Reading) -> Iterator[dict[str, Any]]:
         with opened(file, part.start, part.stop) as source, placing_errors(file, part, reading):
             for batch in batches(file, source, reading):
                 rows = batch.objects()
-                rejects_of(batch, label_of(file, batch), skip=False)
+                _refuse_bad_rows(batch, label_of(file, batch))
                 yield from rows
+
+
+def _refuse_bad_rows(batch: Batch, file: str) -> None:
+    """With no word of --on-error, which these transforms lack."""
+    for row, problem in sorted(batch.problems.items()):
+        raise DataError(problem.what, problem.fix, file=file, line=int(batch.lines[row]))
 
 
 def _line(row: dict[str, Any], reading: Reading) -> bytes:
@@ -151,7 +157,7 @@ def _tokenize_rows(lines: list[bytes], layout: Layout) -> Iterator[pa.Table]:
     data, rules = b"".join(lines), layout._rules
     for batch in readers.read(Source(_ROWS, io.BytesIO(data), len(data)), rules.reading):
         prepared = prepare_rows(batch, _ROWS, TRAIN, rules, layout._kit())
-        rejects_of(batch, _ROWS, skip=False)
+        _refuse_bad_rows(batch, _ROWS)
         _report(prepared.counts)
         yield from filter(len, prepared.tables.values())
 

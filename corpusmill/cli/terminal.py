@@ -8,6 +8,7 @@ from os import environ
 
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.schemas.wording import counted, plural
 
 # Control characters, and those that reorder the text around them.
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -45,17 +46,13 @@ def size(count: float) -> str:
     return f"{count:.{int(step > 0 and count < 99.95)}f} {('B', 'kB', 'MB', 'GB', 'TB')[step]}"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def count_lines(counts: Counts, origin: str = "") -> Iterator[str]:
     yield f"  read     {_amounts(counts.rows_read, counts.tokens_read)}{origin}"
     for reason in counts.rows_dropped | counts.tokens_dropped:
         rows, tokens = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
         yield f"  dropped  {_amounts(rows, tokens)}: {reason}"
     for what, count in counts.notes.items():
-        yield f"  noted    {count:,} {what}"
+        yield f"  noted    {counted(count, what)}"
 
 
 def _amounts(rows: int, tokens: int) -> str:

@@ -1,10 +1,11 @@
 """Beam's own flags. Beam passes over one that it does not know; here that is an error."""
 
 import argparse
-from collections.abc import Sequence
+import difflib
+from collections.abc import Collection, Sequence
 from typing import NoReturn
 
-from corpusmill.schemas.errors import UsageError, suggest
+from corpusmill.schemas.errors import UsageError
 
 
 class _Strict(argparse.ArgumentParser):
@@ -43,13 +44,26 @@ def split_flags(arguments: Sequence[str], own: Sequence[str] = ()) -> tuple[list
     rest = parser.parse_known_args(arguments)[1]
     for each in rest:
         if each.startswith("-"):
-            name = each.partition("=")[0]
-            near = suggest(name, own) or suggest(name, parser._option_string_actions)
-            raise UsageError(f"there is no option {name}", f"{near}--help lists the options.")
+            raise unknown_flag(each, own, parser._option_string_actions)
     flags = list(arguments)
     for each in rest:
         del flags[len(flags) - 1 - flags[::-1].index(each)]
     return flags, rest
+
+
+def unknown_flag(word: str, own: Collection[str], beams: Collection[str] = ()) -> UsageError:
+    """Beam has hundreds of flags, so one of them is suggested only for a slip of a letter or so."""
+    name = word.partition("=")[0]
+    found = _nearest(name, own, 0.75) or _nearest(name, beams, 0.87) or _nearest(name, own, 0.65)
+    near = f"Did you mean {found[0]}? " if found else ""
+    return UsageError(f"there is no option {name}", f"{near}--help lists the options.")
+
+
+def _nearest(name: str, flags: Collection[str], likeness: float) -> list[str]:
+    """The nearest flag, if any. Dashes are left out, since they make all short flags alike."""
+    bare = {each.lstrip("-").replace("_", "-"): each for each in reversed(list(flags))}
+    found = difflib.get_close_matches(name.lstrip("-").replace("_", "-"), bare, 1, likeness)
+    return [bare[each] for each in found]
 
 
 def check_flags(flags: Sequence[str]) -> None:

@@ -1,15 +1,41 @@
 """Flags from option models, and their parsing."""
 
 import argparse
+import shlex
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from corpusmill.runners.beam_flags import split_flags
-from corpusmill.schemas.errors import UsageError, suggest
+from corpusmill.runners.beam_flags import split_flags, unknown_flag
+from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Options, flag, flag_of
 
 
+class _StoreOnce(argparse.Action):
+    """Stores a value. argparse's own action lets a second value replace the first in silence."""
+
+    def __call__(self, _: Any, given: argparse.Namespace, value: Any, name: Any = None) -> None:
+        first = getattr(given, self.dest, self.default)
+        if name and first not in (self.default, value):
+            fix = "Give it once."
+            if self.metavar == "COLUMN":
+                joined = " || chr(10) || ".join(map(_sql_name, (first, value)))
+                step = shlex.quote(f"{self.dest}={joined}")
+                fix = f"To join the two columns with a newline: --set {step} {name} {self.dest}"
+            raise UsageError(f"{name} takes one value, and is given {first!r} and {value!r}", fix)
+        setattr(given, self.dest, value)
+
+
+def _sql_name(column: str) -> str:
+    plain = all(step.isidentifier() for step in column.split("."))
+    return column if plain else '"' + column.replace('"', '""') + '"'
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for name in None, "store":
+            self.register("action", name, _StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"`{self.prog} --help` lists the options.")
 
@@ -79,9 +105,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> dict[str, Any]:
     values, rest = parser.parse_known_intermixed_args(argv)
     for word in rest:
         if word.startswith("-"):
-            name = word.partition("=")[0]
-            near = suggest(name, parser._option_string_actions)
-            raise UsageError(f"there is no option {name}", f"{near}--help lists the options.")
+            raise unknown_flag(word, parser._option_string_actions)
     if rest:
         parser.error(f"{rest[0]!r} is one argument too many")
     return vars(values)

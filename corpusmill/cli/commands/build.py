@@ -13,6 +13,7 @@ from corpusmill.cli.progress import Progress
 from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
 from corpusmill.runners import failure
+from corpusmill.runners.beam_flags import unknown_flag, value_of
 from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.recipes import RECIPES, recipe_class
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
@@ -43,10 +44,14 @@ def main(argv: list[str]) -> int:
     arguments.add_options(parser.add_argument_group("job options"), Job)
     add_modes(parser)
     values, beam = arguments.parse_with_beam(parser, argv[1:])
+    for word in beam:
+        # Dataflow's --label and --labels would swallow a mistaken flag for the labels of rows.
+        if word.partition("=")[0] in ("--label", "--labels") and not value_of(beam, "runner"):
+            raise unknown_flag(word, parser._option_string_actions)
     modes = take_modes(values)
     if "dry_run" in modes:
         values.setdefault("output", "-")
-    carry_out(lambda: Job.checked({"recipe": recipe, "beam": beam, **values}), modes)
+    run_job(lambda: Job.checked({"recipe": recipe, "beam": beam, **values}), modes)
     return 0
 
 
@@ -59,7 +64,7 @@ def take_modes(values: dict[str, Any]) -> set[str]:
     return {name for name in _MODES if values.pop(name, False)}
 
 
-def carry_out(make_job: Callable[[], Job], modes: set[str]) -> None:
+def run_job(make_job: Callable[[], Job], modes: set[str]) -> None:
     try:
         if "dry_run" in modes:
             from corpusmill.cli.views.preview import show_preview
@@ -77,10 +82,10 @@ def _build(job: Job, modes: set[str]) -> None:
     started = time.monotonic()
     with Progress() as progress:
         outcome = run_build(job, wait="no_wait" not in modes, listener=progress)
-    run = report.Run(job.output, outcome, time.monotonic() - started, progress.reused)
-    report.show(run)
+    summary = report.Summary(job.output, outcome, time.monotonic() - started, progress.reused)
+    summary.show()
     if "json" in modes:
-        print(json.dumps(report.summary(run)))
+        print(json.dumps(summary.as_json()))
 
 
 def _list_recipes(argv: list[str]) -> int:

@@ -18,4 +18,4 @@ def main(argv: list[str]) -> None:
     build.add_modes(parser)
     values, beam = arguments.parse_with_beam(parser, argv)
     modes = build.take_modes(values)
-    build.carry_out(lambda: read_job(values.pop("file"), values, beam), modes)
+    build.run_job(lambda: read_job(values.pop("file"), values, beam), modes)

@@ -10,6 +10,7 @@ from corpusmill.cli.views.wording import clip, label, number, one_line, share, s
 from corpusmill.dataset.inspecting.distributions import PERCENTILES, Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
 from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.wording import counted
 
 _PROTOS = {"example": "Example", "sequence": "SequenceExample"}
 _LONGEST_LABEL = 60
@@ -172,7 +173,7 @@ def flow(found: Inspection) -> Table:
 
 
 def _outcome(counts: Counts) -> str:
-    notes = "; ".join(f"{count:,} {one_line(what)}" for what, count in counts.notes.items())
+    notes = "; ".join(counted(count, one_line(what)) for what, count in counts.notes.items())
     return f"They make {plural(counts.records, 'record')}." + (notes and f" Noted: {notes}.")
 
 
