@@ -22,7 +22,7 @@ LM = ["build", "lm", STORY, "--tokenizer", "bytes"]
 def test_help_imports_neither_beam_nor_tensorflow():
     calls = [[], *([name] for name in cli.COMMANDS), *(["build", name] for name in RECIPES)]
     code = (
-        "import sys; from corpusmill import cli;"
+        "import sys; from corpusmill.cli import main as cli;"
         f"assert not any(cli.main([*call, '--help']) for call in {calls});"
         "assert not {'apache_beam', 'tensorflow', 'pandas'} & set(sys.modules)"
     )
