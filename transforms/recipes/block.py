@@ -1,13 +1,17 @@
 """A block: the fixed run of a split's rows that a recipe shapes at one time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas.counts import Counts
+from corpusmill.schemas import lists
+from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.transforms.readers.batch import Problem
+
+UNTRACED = "unknown"  # the fate of a row that its recipe does not account for
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,58 @@ class Cut:
     overlap: int = 0
 
 
+@dataclass(frozen=True)
+class Placement:
+    """Where rows lie in records: an entry for each piece of a row, by record and then by start.
+
+    In packed or cut text, places count the ids of the first token feature. Elsewhere they count
+    a record's rows, and `size` is 1. A row's pieces come in the order of its text, but in `bert`.
+    """
+
+    row: np.ndarray  # in the block; for a document in fragments, the first of them there
+    record: np.ndarray  # counted from the block's first
+    start: np.ndarray  # in the record
+    size: np.ndarray
+    offset: np.ndarray  # in the row, or in what the block has of a document in fragments
+    tokens: np.ndarray  # those that `Counts.tokens_written` has for the piece
+
+    @classmethod
+    def of_rows(cls, rows: np.ndarray, tokens: np.ndarray | int = 0, per_record: int = 1) -> Self:
+        """Whole rows, in order."""
+        record, start = np.divmod(np.arange(len(rows)), per_record)
+        zeros = np.zeros(len(rows), np.int64)
+        return cls(rows, record, start, zeros + 1, zeros, zeros + tokens)
+
+    @classmethod
+    def of_windows(
+        cls, rows: np.ndarray, bounds: np.ndarray, starts: np.ndarray, stops: np.ndarray
+    ) -> Self:
+        """Rows that lie between `bounds` in a stream, and a record for each window on it."""
+        firsts = np.searchsorted(bounds, starts, side="right") - 1
+        counts = np.searchsorted(bounds, stops) - firsts
+        which, record = lists.spans(firsts, counts), np.repeat(np.arange(len(starts)), counts)
+        low = np.maximum(bounds[which], starts[record])
+        size = np.minimum(bounds[which + 1], stops[record]) - low
+        pieces = cls(rows[which], record, low - starts[record], size, low - bounds[which], size)
+        return pieces.take(size > 0)
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def take(self, which: np.ndarray | slice) -> Self:
+        return type(self)(*(column[which] for column in vars(self).values()))
+
+    def renumbered(self) -> Self:
+        """Without the records that hold no piece."""
+        return replace(self, record=np.unique(self.record, return_inverse=True)[1])
+
+    def closed_up(self) -> Self:
+        """As `renumbered`, and each record's pieces follow each other from its start."""
+        bounds = lists.bounds_of(self.size)[:-1]
+        start = bounds - bounds[np.searchsorted(self.record, self.record)]
+        return replace(self.renumbered(), start=start)
+
+
 @dataclass
 class Block:
     split: str
@@ -42,6 +98,10 @@ class Block:
     shown: dict[int, str] = field(default_factory=dict)
     # The recipe may list its records, counted from the block's first, that begin a new text.
     starts: list[int] = field(default_factory=list)
+    placement: Placement | None = None
+    dropped: dict[str, np.ndarray] = field(default_factory=dict)  # rows, by reason
+    unknown_id: int | None = None
+    unknown: int | None = None  # the unknown tokens written, if the recipe counts them
 
     @cached_property
     def rows(self) -> pa.Table:
@@ -55,3 +115,47 @@ class Block:
         if shown is not None:
             self.shown.setdefault(int(row), shown)
         self.problems.setdefault(int(row), Problem(what, fix))
+
+    def sound(self) -> np.ndarray:
+        """Which rows were not rejected."""
+        sound = np.ones(sum(map(len, self.tables)), bool)
+        sound[list(self.problems)] = False
+        return sound
+
+    def write(self, placement: Placement, rows: int | None = None) -> None:
+        """Counts all that the block's records hold, and keeps where it lies. Call it once.
+
+        `rows` is needed where some rows are counted by another block, or have no first piece.
+        """
+        self.placement = placement
+        rows = np.count_nonzero(placement.offset == 0) if rows is None else rows
+        self.counts.write(rows=int(rows), tokens=placement.tokens.sum())
+
+    def drop(self, rows: np.ndarray, reason: str, *, tokens: int = 0) -> None:
+        """Counts sound rows, given by number, that make no record, and keeps the reason."""
+        self.counts.drop(reason, rows=len(rows), tokens=tokens)
+        if len(rows):
+            self.dropped[reason] = np.union1d(self.dropped.get(reason, rows), rows)
+
+    def count_unknown(self, written: np.ndarray) -> None:
+        """Takes ids that are written. If it is never called, all the rows' ids are counted."""
+        found = 0 if self.unknown_id is None else np.count_nonzero(written == self.unknown_id)
+        self.unknown = (self.unknown or 0) + int(found)
+
+    def provenance(self, records: int) -> tuple[Placement, dict[str, np.ndarray]]:
+        """Once the block is shaped into so many records: the rows in them, and the rest by reason.
+
+        A recipe that only counts is taken to keep its rows in order, if it made one record of
+        each. Otherwise their fate is UNTRACED.
+        """
+        sound = self.sound()
+        reasons = self.dropped | {BAD_ROW: np.flatnonzero(~sound)}
+        placement = self.placement
+        if placement is None:
+            for rows in self.dropped.values():
+                sound[rows] = False
+            rows = np.flatnonzero(sound)
+            if not records == len(rows) == self.counts.rows_written:
+                reasons[UNTRACED], rows = rows, rows[:0]
+            placement = Placement.of_rows(rows)
+        return placement, {reason: rows for reason, rows in reasons.items() if len(rows)}

@@ -17,12 +17,12 @@ from corpusmill.schemas.options import Column, Flag, Repeated
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block, Cut
-from corpusmill.transforms.recipes.labels.census import Census, survey_labels
-from corpusmill.transforms.recipes.labels.files import LabelFiles, file_name
-from corpusmill.transforms.recipes.labels.numbering import Labels, reject_labels
-from corpusmill.transforms.recipes.labels.sources import FOLDER, label_columns, read_labels
+from corpusmill.transforms.recipes.helpers.labels.census import Census, survey_labels
+from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
+from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, reject_labels
+from corpusmill.transforms.recipes.helpers.labels.sources import FOLDER, label_columns, read_labels
+from corpusmill.transforms.recipes.helpers.sequences import truncated
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
-from corpusmill.transforms.recipes.truncation import truncated
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 _FROM_FOLDER = "labels that are a folder's name"

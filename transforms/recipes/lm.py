@@ -1,6 +1,7 @@
 """lm: documents, each followed by the end-of-text id, in windows for a language model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -8,20 +9,19 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, model_validator
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import EMPTY, PADDING, TRUNCATED
+from corpusmill.schemas.counts import EMPTY, PADDING
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, Flag
-from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.block import Block, Cut
-from corpusmill.transforms.recipes.documents import Stream, documents
-from corpusmill.transforms.recipes.packing import best_fit
-from corpusmill.transforms.recipes.pair_lines import pair_lines
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
+from corpusmill.transforms.recipes.helpers.documents import Documents
+from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
+from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit
+from corpusmill.transforms.recipes.helpers.texts import pair_lines
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, end_lines
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, TokenizerOptions
 
-LOSS_MASK = "loss_mask"
-_BATCH_TOKENS = 1 << 18
 # A staged row's flags: it begins its document, it ends it, it came from plain text.
 _BEGINS, _ENDS, _PLAIN = 1, 2, 4
 
@@ -29,6 +29,7 @@ _BEGINS, _ENDS, _PLAIN = 1, 2, 4
 class Lm(Recipe, TokenizerOptions):
     default_output = "text"
     too_short = "Give more text, or a smaller --length, or leave out --tail drop."
+    cannot_remove = None
 
     text: Column = Field("text", description="where the text is: a name, dotted path or number")
     inputs: Column | None = Field(None, description="a prompt, to join with its answer")
@@ -105,115 +106,80 @@ class Lm(Recipe, TokenizerOptions):
     def cut(self, kit: Kit) -> Cut:
         return Cut(multiple=self.window, within_rows=True) if self.packing == "concat" else Cut()
 
+    def _packer(self, kit: Kit) -> Packer:
+        return Packer(self.feature, self.packing, self.window, _eos(kit), bool(self.inputs))
+
     def record_schema(self, kit: Kit) -> Schema:
-        names = [self.feature, *([LOSS_MASK] if self.inputs else [])]
-        if self.packing == "best-fit":
-            names += [f"{self.feature}_segment_ids", f"{self.feature}_positions"]
-        length = None if self.packing == "none" else self.window
-        return Schema(tuple(Feature(n, "int64", length, tokens=n == self.feature) for n in names))
-
-    def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
-        eos = _eos(kit)
-        sizes = self.weights(block.rows)
-        stream = self._stream(block.rows, sizes, eos)
-        if self.packing == "none":
-            yield from self._unpacked(stream, sizes, block)
-            return
-        if self.packing == "concat":
-            windows = self._concatenated(stream, sizes, block, eos)
-        else:
-            windows = self._fitted(stream, sizes, block, eos)
-        step = max(_BATCH_TOKENS // self.window, 1)
-        for start in range(0, len(windows[self.feature]), step):
-            yield {name: lists.from_matrix(m[start : start + step]) for name, m in windows.items()}
-
-    def _stream(self, rows: pa.Table, sizes: np.ndarray, eos: int) -> dict[str, np.ndarray]:
-        """The rows' ids end to end, with an end-of-text id after each document."""
-        ends = np.cumsum(sizes)
-        first, *answer = self.token_columns()
-        values = np.concatenate([lists.values(chunk) for chunk in rows[first].chunks])
-        ids = np.full(ends[-1], eos, np.promote_types(values.dtype, np.min_scalar_type(eos)))
-        if not answer:
-            text = np.ones(len(ids), bool)
-            text[ends[_flag(rows, _ENDS)] - 1] = False
-            ids[text] = values
-            return {self.feature: ids}
-        prompts, answers = (lists.lengths(rows[name]) for name in self.token_columns())
-        mask = np.ones(len(ids), np.uint8)
-        mask[lists.spans(ends - sizes, prompts)] = 0
-        ids[mask == 0] = values
-        ids[lists.spans(ends - sizes + prompts, answers)] = lists.values(rows[answer[0]])
-        return {self.feature: ids, LOSS_MASK: mask}
-
-    def _concatenated(
-        self, stream: dict[str, np.ndarray], sizes: np.ndarray, block: Block, eos: int
-    ) -> dict[str, np.ndarray]:
-        short = block.size % self.window
-        kept = block.size - short if self.tail == "drop" else block.size
-        bounds = lists.bounds_of(sizes) - block.skip
-        begins, ends = (
-            bounds[:-1][_flag(block.rows, _BEGINS)],
-            bounds[1:][_flag(block.rows, _ENDS)] - 1,
+        return Schema(
+            Packer(self.feature, self.packing, self.window, 0, bool(self.inputs)).features()
         )
 
-        def tally(start: int, stop: int) -> dict[str, int]:
-            rows, closed = (np.count_nonzero((x >= start) & (x < stop)) for x in (begins, ends))
-            return {"rows": int(rows), "tokens": stop - start - int(closed)}
+    def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
+        begins, ends = _flag(block.rows, _BEGINS), _flag(block.rows, _ENDS)
+        texts = self._sequences(block.rows).framed(None, _eos(kit), begins, ends)
+        if self.packing == "concat":
+            kept = self._count_stream(block, texts, begins, ends)
+            return self._packer(kit).cut(texts, block.skip, block.skip + kept)
+        [texts] = admit(block, [texts], [self.length if self.packing == "none" else None])
+        if self.packing == "best-fit":
+            block.counts.note("documents longer than a window", np.sum(texts.sizes > self.window))
+        return self._packer(kit).pack(block, texts)
 
-        block.counts.write(**tally(0, kept))
-        block.counts.drop("short tail", **tally(kept, block.size))
-        padding = -kept % self.window
-        block.counts.note(PADDING, padding)
-        windows = {}
-        for name, values in stream.items():
-            own = values[block.skip : block.skip + kept]
-            if padding:
-                own = np.pad(own, (0, padding), constant_values=eos * (name == self.feature))
-            windows[name] = own.reshape(-1, self.window)
-        return windows
+    def _sequences(self, rows: pa.Table) -> Sequences:
+        if not self.inputs:
+            return Sequences.of(rows["text"])
+        prompts, answers = Sequences.of(rows["inputs"]), Sequences.of(rows["targets"])
+        sizes = np.column_stack([prompts.sizes, answers.sizes])
+        mask = np.repeat(np.tile([False, True], len(rows)), sizes.ravel())
+        ids = np.empty(len(mask), prompts.ids.dtype)
+        ids[~mask], ids[mask] = prompts.ids, answers.ids
+        return Sequences(prompts.rows, sizes.sum(axis=1), ids, mask.view(np.uint8))
 
-    def _fitted(
-        self, stream: dict[str, np.ndarray], sizes: np.ndarray, block: Block, eos: int
-    ) -> dict[str, np.ndarray]:
-        fit = best_fit(sizes, self.window)
-        block.counts.write(rows=len(sizes), tokens=sizes.sum() - len(sizes))
-        block.counts.note(PADDING, fit.windows * self.window - sizes.sum())
-        block.counts.note("documents longer than a window", int(np.sum(sizes > self.window)))
-        windows = {
-            name: fit.place(values, eos * (name == self.feature)) for name, values in stream.items()
-        }
-        segments, positions = fit.segments()
-        windows[f"{self.feature}_segment_ids"] = segments
-        windows[f"{self.feature}_positions"] = positions
-        return windows
+    def _count_stream(
+        self, block: Block, stream: Sequences, begins: np.ndarray, ends: np.ndarray
+    ) -> int:
+        """Accounts for the block's part of the stream, and gives the number of ids to write.
 
-    def _unpacked(
-        self, stream: dict[str, np.ndarray], sizes: np.ndarray, block: Block
-    ) -> Iterator[Records]:
-        kept = np.minimum(sizes, self.length or sizes)
-        block.counts.write(rows=len(sizes), tokens=kept.sum() - len(sizes))
-        block.counts.drop(TRUNCATED, tokens=sizes.sum() - kept.sum())
-        block.counts.note("truncated rows", np.sum(kept < sizes))
-        if (kept < sizes).any():
-            ends = np.cumsum(sizes)
-            cut = lists.spans(ends - sizes + kept - 1, sizes - kept)  # all but the end-of-text id
-            stream = {name: np.delete(values, cut) for name, values in stream.items()}
-        columns = {name: lists.from_lengths(values, kept) for name, values in stream.items()}
-        step = max(len(kept) * _BATCH_TOKENS // int(kept.sum()), 1)
-        for start in range(0, len(kept), step):
-            yield {name: column.slice(start, step) for name, column in columns.items()}
+        A document is counted by the block in which it begins.
+        """
+        kept = block.size - block.size % self.window if self.tail == "drop" else block.size
+        bounds = stream.bounds - block.skip
+        firsts = np.union1d([0], np.flatnonzero(begins))
+        starts = np.arange(0, kept, self.window)
+        stops = np.minimum(starts + self.window, kept)
+        pieces = Placement.of_windows(firsts, np.append(bounds[firsts], bounds[-1]), starts, stops)
+
+        added = np.sort(np.append(bounds[:-1][begins & bool(stream.opening)], bounds[1:][ends] - 1))
+
+        def tokens(start: Any, stop: Any) -> Any:
+            return stop - start - (np.searchsorted(added, stop) - np.searchsorted(added, start))
+
+        low = pieces.record * self.window + pieces.start
+        own = begins & (bounds[:-1] >= 0)
+        written = own & (bounds[:-1] < kept)
+        block.write(replace(pieces, tokens=tokens(low, low + pieces.size)), rows=written.sum())
+        block.drop(np.flatnonzero(own & ~written), "short tail", tokens=tokens(kept, block.size))
+        block.counts.note(PADDING, -kept % self.window)
+        block.count_unknown(stream.ids[block.skip : block.skip + kept])
+        return kept
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
-        return documents(span, self._unpadded, kit.tokenizer, _eos(kit))
+        return Documents(kit.tokenizer, _eos(kit)).of_span(span, self._packer(kit))
 
-    def _unpadded(self, records: Records) -> Stream:
-        ids, sizes = lists.values(records[self.feature]), lists.lengths(records[self.feature])
-        mask = lists.values(records[LOSS_MASK]) if self.inputs else None
-        if self.packing != "best-fit":
-            return Stream(ids, mask, np.cumsum(sizes))
-        real = lists.values(records[f"{self.feature}_segment_ids"]) > 0
-        ends = np.cumsum(real.reshape(len(sizes), -1).sum(axis=1))
-        return Stream(ids[real], None if mask is None else mask[real], ends)
+    def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:
+        return self._packer(kit).keep_only(records, pieces)
+
+    def excerpts(self, records: Records, pieces: Placement, kit: Kit) -> pa.Table:
+        found = self._packer(kit).unpack(records, pieces)
+        columns = {"ids": found.as_lists()}
+        if found.mask is not None:
+            columns["mask"] = lists.from_lengths(found.mask, found.sizes)
+        return pa.table(columns)
+
+    def rejoin(self, excerpts: pa.Table, counts: np.ndarray, kit: Kit) -> pa.Table:
+        found = Sequences.of(*excerpts.columns)
+        ends = found.bounds[np.cumsum(counts)]
+        return Documents(kit.tokenizer, _eos(kit)).decode(found, ends)
 
     def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
         if self.inputs:

@@ -16,7 +16,7 @@ from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.schemas.options import Options
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.recipes.block import Block, Cut
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.tokenizers import load_tokenizer
 from corpusmill.transforms.tokenizers.spelling import as_strings
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer, TokenizerOptions
@@ -65,15 +65,99 @@ class Span:
     starts: Sequence[int] | None = None  # the stream's `Block.starts`, where a manifest has them
 
 
-class Recipe(Options):
-    """A record layout. Its fields are its options.
+class Analyzing:
+    """Optional: facts that only the whole input can give, such as the ids of labels."""
 
-    No result may depend on where batches or parts begin, since shards must not.
-    """
+    def survey(self, rows: pa.Table) -> Any:
+        """What `settle` needs to know of some staged rows: small, and fit for JSON."""
+        return None
+
+    def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
+        """The facts of the whole input, fit for JSON, from (split, survey) in input order."""
+        return {}
+
+    def assets(self, kit: Kit) -> dict[str, bytes]:
+        """More files for assets/, such as NAME.labels.txt."""
+        return {}
+
+    def notices(self, counts: Counts, kit: Kit) -> list[str]:
+        """What a person should know of the finished build."""
+        return []
+
+
+class Decoding:
+    """Optional: the way from records back to rows."""
 
     default_output: ClassVar[str] = "jsonl"
     # `--to` formats, beside "text", whose lines come from `as_lines`.
     line_formats: ClassVar[tuple[str, ...]] = ()
+
+    def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
+        """The span's rows, in tables of one Arrow schema. By default, its features.
+
+        Where a boolean column MORE is true, the row's "text" goes on in the next row. With no
+        `kit.spec`, as for other people's files, ids stand in place of text.
+        """
+        return (pa.table(dict(records)) for records in span.records)
+
+    def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
+        """Decoded rows as strings, with their line ends, for `--to text` and `line_formats`."""
+        if "text" not in rows.column_names:
+            raise UsageError("these rows are not plain text", "Use --to jsonl or --to csv.")
+        return end_lines(rows, "\n")
+
+    def originals(self, batch: Batch, kit: Kit) -> pa.Table:
+        """For `verify --round-trip`: the rows that `unshape` gives back if nothing is lost.
+
+        They line up with the batch as those of `prepare` do.
+        """
+        raise UsageError("this recipe has no round trip", "Verify without --round-trip.")
+
+    def describe(self, records: Records, kit: Kit) -> dict[str, list[str]]:
+        """For `head` and `inspect`: a name for each record under some heading, such as a label."""
+        return {}
+
+    @classmethod
+    def recognise(cls, schema: Schema) -> Self | None:
+        """The recipe that can `unshape` someone else's records of this schema, with no facts."""
+        return None
+
+
+class Tracing(Decoding):
+    """Optional: single rows within stored records, for `remove` and `decode --whole`.
+
+    `pieces` is some of what `shape` gave to `Block.write`, in the same order, with `record`
+    counted among the `records` given. Only `record`, `start` and `size` are read.
+    """
+
+    # Why `remove` is refused. None where `shape` calls `Block.write` and `keep_only` is right.
+    cannot_remove: ClassVar[str | None] = "it does not say which rows its records hold"
+
+    def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:
+        """The records with nothing in them but one or more pieces, and where those now lie.
+
+        A record with no piece is left out. This default suits records of one row.
+        """
+        kept = lists.from_numpy(pieces.record)
+        return {key: column.take(kept) for key, column in records.items()}, pieces.renumbered()
+
+    def excerpts(self, records: Records, pieces: Placement, kit: Kit) -> pa.Table:
+        """A row for each piece, with what `rejoin` needs of it. By default, the decoded row."""
+        kept, _ = self.keep_only(records, pieces, kit)
+        return pa.concat_tables(self.unshape(Span([kept], ordered=False), kit))
+
+    def rejoin(self, excerpts: pa.Table, counts: np.ndarray, kit: Kit) -> pa.Table:
+        """Decoded rows from excerpts in input order. `counts` has each input row's pieces."""
+        return excerpts
+
+
+class Recipe(Analyzing, Tracing, Options):
+    """A record layout. Its fields are its options.
+
+    A recipe gives `columns`, `prepare`, `record_schema` and `shape`. All else has a default.
+    No result may depend on where batches or parts begin, since shards must not.
+    """
+
     # What to try when the input makes no record.
     too_short: ClassVar[str] = "Check that the input holds rows."
 
@@ -132,7 +216,7 @@ class Recipe(Options):
         """The staged columns that came from `Tokenizer.encode`.
 
         The pipeline counts their tokens as read, counts their words for a vocabulary, and turns
-        them into ids, counting the unknown ones, before `shape` sees them.
+        them into ids before `shape` sees them.
         """
         return ()
 
@@ -144,15 +228,7 @@ class Recipe(Options):
         sizes = (lists.lengths(rows[name]) for name in self.token_columns())
         return sum(sizes, np.zeros(len(rows), np.int64))
 
-    def survey(self, rows: pa.Table) -> Any:
-        """What `settle` needs to know of some staged rows: small, and fit for JSON."""
-        return None
-
-    # Between the passes.
-
-    def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
-        """The facts of the whole input, fit for JSON, from (split, survey) in input order."""
-        return {}
+    # The second pass: records.
 
     def cut(self, kit: Kit) -> Cut:
         return Cut()
@@ -160,54 +236,12 @@ class Recipe(Options):
     @abstractmethod
     def record_schema(self, kit: Kit) -> Schema: ...
 
-    def assets(self, kit: Kit) -> dict[str, bytes]:
-        """More files for assets/, such as NAME.labels.txt."""
-        return {}
-
-    # The second pass: records.
-
     @abstractmethod
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         """A block's records, a few MB at a time.
 
-        It accounts for each row and token in `block.counts`, as written or as dropped.
+        It accounts for each row and token with `block.write` and `block.drop`.
         """
-
-    def notices(self, counts: Counts, kit: Kit) -> list[str]:
-        """What a person should know of the finished build."""
-        return []
-
-    # The way back.
-
-    @abstractmethod
-    def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
-        """The span's rows, in tables of one Arrow schema.
-
-        Where a boolean column MORE is true, the row's "text" goes on in the next row. With no
-        `kit.spec`, as for other people's files, ids stand in place of text.
-        """
-
-    def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
-        """Decoded rows as strings, with their line ends, for `--to text` and `line_formats`."""
-        if "text" not in rows.column_names:
-            raise UsageError("these rows are not plain text", "Use --to jsonl or --to csv.")
-        return end_lines(rows, "\n")
-
-    def originals(self, batch: Batch, kit: Kit) -> pa.Table:
-        """For `verify --round-trip`: the rows that `unshape` gives back if nothing is lost.
-
-        They line up with the batch as those of `prepare` do.
-        """
-        raise UsageError("this recipe has no round trip", "Verify without --round-trip.")
-
-    def describe(self, records: Records, kit: Kit) -> dict[str, list[str]]:
-        """For `head` and `inspect`: a name for each record under some heading, such as a label."""
-        return {}
-
-    @classmethod
-    def recognise(cls, schema: Schema) -> Self | None:
-        """The recipe that can `unshape` someone else's records of this schema, with no facts."""
-        return None
 
 
 def end_lines(rows: pa.Table, ending: str, *, unless_there: bool = False) -> pa.Array:

@@ -1,6 +1,7 @@
 """seq2seq: pairs of texts, as T5, SeqIO and Tensor2Tensor read them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -8,21 +9,25 @@ import pyarrow as pa
 from pydantic import BeforeValidator, Field, model_validator
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import EMPTY, PADDING, TRUNCATED, Counts
+from corpusmill.schemas.counts import EMPTY, PADDING, Counts
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.options import Column, Flag
-from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.block import Block, Cut
-from corpusmill.transforms.recipes.packing import best_fit_pairs, lay_out
-from corpusmill.transforms.recipes.pair_lines import pair_lines
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
+from corpusmill.transforms.recipes.helpers.packing import Packer, batches, best_fit_pairs
+from corpusmill.transforms.recipes.helpers.sequences import (
+    TOO_LONG,
+    TRUNCATED_ROWS,
+    Sequences,
+    admit,
+)
+from corpusmill.transforms.recipes.helpers.texts import pair_lines
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, Tokenizer, TokenizerOptions
 
-TOO_LONG, TRUNCATED_ROWS = "too long", "truncated rows"
 _SIDES = ("inputs", "targets")
 _PACKED = ("", "_segment_ids", "_positions")
-_BATCH_TOKENS = 1 << 18
 _LONGEST = 1 << 24
 
 
@@ -36,6 +41,7 @@ def _two_lengths(value: Any) -> str:
 
 class Seq2seq(Recipe, TokenizerOptions):
     too_short = "Check that both sides hold text, and that the pairs fit in --length."
+    cannot_remove = None
 
     inputs: Column = Field("inputs", description="the source or prompt")
     targets: Column = Field("targets", description="its translation or answer")
@@ -92,60 +98,31 @@ class Seq2seq(Recipe, TokenizerOptions):
         # Packing costs more than in step with the block, and each block leaves a window part full.
         return Cut(size=min(max(1 << 20, 128 * int(self.limits.sum())), 1 << 24))
 
+    @property
+    def _packers(self) -> list[Packer]:
+        limits = self.limits.tolist()
+        return [Packer(side, self.packing, n) for side, n in zip(_SIDES, limits, strict=True)]
+
     def record_schema(self, kit: Kit) -> Schema:
-        if self.packing == "none":
-            return Schema(tuple(Feature(side, "int64", tokens=True) for side in _SIDES))
-        features = (
-            Feature(side + suffix, "int64", length, tokens=not suffix)
-            for side, length in zip(_SIDES, self.limits.tolist(), strict=True)
-            for suffix in _PACKED
-        )
-        return Schema(tuple(features))
+        return Schema(tuple(each for packer in self._packers for each in packer.features()))
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
-        sides = [lists.whole(block.rows[side]) for side in _SIDES]
-        rows, sizes = self._admit(np.stack([lists.lengths(side) for side in sides]), block.counts)
-        if not len(rows):
-            return
-        ended = [
-            _ended(side, rows, kept, kit.tokenizer) for side, kept in zip(sides, sizes, strict=True)
-        ]
-        if self.packing == "best-fit":
-            yield from self._packed(ended, sizes + 1, block.counts)
-            return
-        step = max(len(rows) * _BATCH_TOKENS // int(sizes.sum()), 1)
-        for start in range(0, len(rows), step):
-            yield {name: side.slice(start, step) for name, side in zip(_SIDES, ended, strict=True)}
-
-    def _admit(self, sizes: np.ndarray, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to write, and the tokens that each side keeps before its end-of-text id."""
-        kept = np.minimum(sizes, self.limits[:, None] - 1)
-        long = (kept < sizes).any(axis=0)
-        if self.too_long == "drop":
-            rows = np.flatnonzero(~long)
-            counts.drop(TOO_LONG, rows=long.sum(), tokens=sizes[:, long].sum())
-        else:
-            rows = np.arange(len(long))
-            counts.drop(TRUNCATED, tokens=sizes.sum() - kept.sum())
-            counts.note(TRUNCATED_ROWS, long.sum())
-        counts.write(rows=len(rows), tokens=kept[:, rows].sum())
-        return rows, kept[:, rows]
-
-    def _packed(
-        self, sides: list[pa.Array], sizes: np.ndarray, counts: Counts
-    ) -> Iterator[Records]:
-        windows = best_fit_pairs(sizes, self.limits)
-        total, width = int(windows.max()) + 1, int(self.limits.sum())
-        counts.note(PADDING, total * width - sizes.sum())
-        order = np.argsort(windows, kind="stable")
-        step = max(_BATCH_TOKENS // width, 1)
-        for rows in np.split(order, np.searchsorted(windows[order], range(step, total, step))):
-            records = {}
-            for name, side, size, length in zip(_SIDES, sides, sizes, self.limits, strict=True):
-                fit = lay_out(windows[rows] % step, size[rows], int(length))
-                ids = fit.place(lists.values(side.take(lists.from_numpy(rows))), 0)
-                for suffix, matrix in zip(_PACKED, (ids, *fit.segments()), strict=True):
-                    records[name + suffix] = lists.from_matrix(matrix)
+        sides = [Sequences.of(block.rows[side]).framed(None, kit.tokenizer.eos) for side in _SIDES]
+        sides = admit(block, sides, self.limits.tolist(), self.too_long)
+        sizes = np.stack([side.sizes for side in sides])
+        pieces = Placement.of_rows(np.arange(sizes.shape[1]), sides[0].tokens + sides[1].tokens)
+        pieces, width = replace(pieces, size=sizes[0]), 0
+        if self.packing == "best-fit" and len(pieces):
+            windows, width = best_fit_pairs(sizes, self.limits), int(self.limits.sum())
+            block.counts.note(PADDING, (windows.max() + 1) * width - sizes.sum())
+            pieces = replace(pieces, record=windows).take(np.argsort(windows, kind="stable"))
+        block.write(replace(pieces.closed_up(), row=sides[0].rows[pieces.row]))
+        firsts = [side.bounds for side in sides]
+        for some in batches(pieces, width):
+            records: dict[str, pa.Array] = {}
+            for packer, side, bounds in zip(self._packers, sides, firsts, strict=True):
+                own = replace(some, size=side.sizes[some.row]).closed_up()
+                records |= packer.fill(side, bounds[some.row], own)
             yield records
 
     def notices(self, counts: Counts, kit: Kit) -> list[str]:
@@ -160,11 +137,25 @@ class Seq2seq(Recipe, TokenizerOptions):
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         for records in span.records:
-            sides = _unpacked(records) if self.packing == "best-fit" else records
-            columns = [sides[side] for side in _SIDES]
+            sides = zip(self._packers, self._segments(records), strict=True)
+            columns = [packer.unpack(records, pieces).as_lists() for packer, pieces in sides]
             if kit.spec:
                 columns = [kit.tokenizer.decode(_bare(each, kit.tokenizer)) for each in columns]
             yield pa.Table.from_arrays(columns, _SIDES)
+
+    def _segments(self, records: Records) -> tuple[Placement, Placement]:
+        inputs, targets = (packer.segments(records) for packer in self._packers)
+        if not np.array_equal([inputs.record, inputs.row], [targets.record, targets.row]):
+            what = "these are not packed pairs: inputs and targets have different segments"
+            raise DataError(what, "Add --recipe none to see the features as they are.")
+        return inputs, targets
+
+    def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:
+        inputs, targets = self._segments(records)
+        every, wanted = (each.record * _LONGEST + each.start for each in (inputs, pieces))
+        kept, moved = self._packers[0].keep_only(records, pieces)
+        answers, _ = self._packers[1].keep_only(records, targets.take(np.isin(every, wanted)))
+        return {**kept, **answers}, moved
 
     def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
         return pair_lines(rows["inputs"], rows["targets"])
@@ -185,14 +176,6 @@ class Seq2seq(Recipe, TokenizerOptions):
         return cls.model_construct() if names == set(_SIDES) else None
 
 
-def _ended(side: pa.Array, rows: np.ndarray, kept: np.ndarray, tokenizer: Tokenizer) -> pa.Array:
-    """The first ids of some rows, each with the end-of-text id after them."""
-    ids = lists.values(side)
-    if kept.sum() < len(ids):
-        ids = ids[lists.spans(lists.offsets(side)[rows], kept)]
-    return lists.from_lengths(np.insert(ids, np.cumsum(kept), tokenizer.eos or 0), kept + 1)
-
-
 def _bare(side: pa.Array, tokenizer: Tokenizer) -> pa.Array:
     """Without each list's last end-of-text id, where nothing but padding follows it."""
     ids, bounds = lists.values(side), lists.offsets(side)
@@ -203,25 +186,3 @@ def _bare(side: pa.Array, tokenizer: Tokenizer) -> pa.Array:
     closed = (last >= bounds[:-1]) & (last < bounds[1:]) & (ids[last] == tokenizer.eos)
     sizes = np.where(closed, last, bounds[1:]) - bounds[:-1]
     return lists.from_lengths(ids[lists.spans(bounds[:-1], sizes)], sizes)
-
-
-def _unpacked(records: Records) -> Records:
-    """One list for each segment."""
-    sides, keys = {}, []
-    for side in _SIDES:
-        ids, segments = records[side], records[f"{side}_segment_ids"]
-        if not np.array_equal(lists.lengths(ids), lists.lengths(segments)):
-            raise _not_pairs(f"{side} and its segment ids differ in length")
-        numbers = lists.values(segments)
-        key = (np.repeat(np.arange(len(ids)) << 32, lists.lengths(ids)) + numbers)[numbers > 0]
-        opens = np.flatnonzero(np.diff(key, prepend=-1))
-        sides[side] = lists.from_offsets(lists.values(ids)[numbers > 0], np.append(opens, len(key)))
-        keys.append(key[opens])
-    if not np.array_equal(*keys):
-        raise _not_pairs("inputs and targets have different segments")
-    return sides
-
-
-def _not_pairs(why: str) -> DataError:
-    fix = "Add --recipe none to see the features as they are."
-    return DataError(f"these are not packed pairs: {why}", fix)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.recipes.packing import best_fit_pairs
+from corpusmill.transforms.recipes.helpers.packing import best_fit_pairs
 from tests.jobs import build, main, rows, shard_bytes, without_beam
 from tests.transforms.tokenizers.kinds import T5, hub_file
 from tests.transforms.tokenizers.reference import write_model
@@ -118,7 +118,7 @@ def test_a_tokenizer_with_no_end_of_text_token_is_refused(tmp_path):
 
 
 def test_packed_pairs_have_matching_segments_on_both_sides(tmp_path, monkeypatch):
-    monkeypatch.setattr("corpusmill.transforms.recipes.seq2seq._BATCH_TOKENS", 1000)
+    monkeypatch.setattr("corpusmill.transforms.recipes.helpers.packing.BATCH_TOKENS", 1000)
     pairs = some_pairs(300)
     dataset = seq2seq(tmp_path, pairs, length="64,48", packing="best-fit")
     found, padding = [], 0

@@ -1,0 +1,1 @@
+"""What the recipes share, and the parts of the larger ones."""

@@ -1,0 +1,190 @@
+"""The columns' types, settled from the survey of the whole input."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+import pyarrow as pa
+
+from corpusmill.schemas.errors import UsageError
+from corpusmill.transforms.recipes.helpers.table import arrays, cells
+from corpusmill.transforms.recipes.helpers.table.cells import Form
+from corpusmill.transforms.recipes.helpers.table.choices import Choices, Path, dotted
+from corpusmill.transforms.recipes.helpers.table.survey import Seen
+
+NUMERIC = ("bool", "int", "float")
+_NUMBERS = ("int", "float", "huge")
+
+
+class Node(msgspec.Struct, omit_defaults=True):
+    """A column, a field within one, or the items of a list."""
+
+    key: str
+    kind: str  # a kind of staged values; or "json" or "tokens"; "null" where there was no value
+    optional: bool = False
+    children: "list[Node]" = []  # a record's fields, or a list's item
+    type: str | None = None  # the Arrow type that the values had
+    length: int | None = None  # of every list
+    hollow: bool = False  # some record holds no value
+    raw: str | None = None  # a tensor's NumPy type, on its outermost list
+    steps: bool = False  # it was a TFRecord's feature list, and stays one
+    asked: bool = False  # an option gave the kind, so values of other kinds are converted
+    rounded: bool = False
+    comma: bool = False  # its cells have decimal commas
+    unchecked: bool = False  # some cells may not spell values of its kind
+    text_like: str | None = None  # a cell that keeps a column of numbers as text
+    refused: list[str] = []  # fields that came too late to be stored
+
+    @property
+    def name(self) -> str:
+        return self.key.removesuffix("[]") if self.steps else self.key
+
+    @property
+    def chain(self) -> "list[Node]":
+        """It and the lists within it, down to the items that are no lists."""
+        return [self, *self.children[0].chain] if self.kind == "list" else [self]
+
+    def walk(self, path: Path = ()) -> "Iterator[tuple[Path, Node]]":
+        """All within it."""
+        for child in self.children:
+            inner = path if self.kind == "list" else (*path, child.key)
+            yield inner, child
+            yield from child.walk(inner)
+
+
+@dataclass(frozen=True)
+class Settler:
+    choices: Choices
+    proto: str | None
+    batched: bool
+
+    def root(self, seen: Seen, earlier: Node | None) -> Node:
+        """`earlier` is the root of the dataset that is added to. Its types stay."""
+        rows = seen.kinds.get("record", 0)
+        node = Node("", "record")
+        self._fields(node, seen, earlier, (), rows, listed=False)
+        return node
+
+    def _fields(
+        self, node: Node, seen: Seen, earlier: Node | None, path: Path, places: int, listed: bool
+    ) -> None:
+        known = {each.key: each for each in earlier.children} if earlier else {}
+        for key in dict.fromkeys([*known, *(earlier.refused if earlier else ()), *seen.fields]):
+            inner = (*path, key)
+            if not self.choices.takes(inner):
+                continue
+            before = known.get(key)
+            # Earlier records can lack a feature, but not their share of one that others align with.
+            if earlier and not before and (listed or self.batched):
+                node.refused.append(key)
+                continue
+            before = before or (earlier and Node(key, "null", optional=True))
+            child = self._node(key, seen.fields.get(key, Seen()), before, inner, places, listed)
+            if self.choices.keeps(inner) or child.chain[-1].children:
+                child.steps = not path and self._stays_steps(child)
+                self._mark_tensor(child, inner, before)
+                node.children.append(child)
+
+    def _node(
+        self, key: str, seen: Seen, earlier: Node | None, path: Path, places: int, listed: bool
+    ) -> Node:
+        optional = sum(seen.kinds.values()) < places or bool(earlier and earlier.optional)
+        if earlier and earlier.kind == "null" and not (listed or self.batched):
+            earlier = None
+        asked = self.choices.kinds.get(dotted(path))
+        kind = earlier.kind if earlier else _elect(seen)
+        if asked and (kind != "list" or asked == "tokens"):
+            self._check_asked(asked, kind, path, listed)
+            kind = asked
+        node = Node(key, kind, optional)
+        if kind == "record":
+            node.hollow = seen.hollow or bool(earlier and earlier.hollow)
+            self._fields(node, seen, earlier, path, places, listed)
+        elif kind == "list":
+            before = earlier.children[0] if earlier else None
+            node.children = [self._node("", seen.item or Seen(), before, path, seen.items, True)]
+            lengths = {*seen.lengths, *([earlier.length] if earlier else [])}
+            node.length = lengths.pop() or None if len(lengths) == 1 else None
+        else:
+            node.asked = bool(asked)
+            _describe(node, seen, earlier)
+        return node
+
+    def _check_asked(self, asked: str, kind: str, path: Path, listed: bool) -> None:
+        name = dotted(path)
+        if kind == "record":
+            fix = f"Name one of its fields, as {name}.FIELD. In JSON, {name}:json makes it text."
+            raise UsageError(f"the column {name!r} holds records, not single values", fix)
+        if asked == "tokens" and listed:
+            raise UsageError(
+                f"--text {name} stands within a list", "Name a text that each row has."
+            )
+
+    def _stays_steps(self, node: Node) -> bool:
+        named = node.key.endswith("[]") and node.kind == "list"
+        allowed = self.proto != "example" and not self.batched
+        return named and allowed and node.children[0].kind in ("list", "null")
+
+    def _mark_tensor(self, node: Node, path: Path, earlier: Node | None) -> None:
+        name, kind = dotted(path), node.chain[-1].kind
+        if earlier and earlier.kind != "null":
+            node.raw = earlier.raw
+        elif name in self.choices.raw:
+            node.raw = self.choices.raw[name]
+        elif (
+            self.proto != "sequence" and not node.steps and len(node.chain) > 2 and kind in NUMERIC
+        ):
+            dtype = "float32" if kind == "float" else "int64"
+            node.raw = None if name in self.choices.ragged else dtype
+
+
+def _elect(seen: Seen) -> str:
+    """The kind that most values have; of two, the earlier. Integers count with floats."""
+    declared = [arrays.kind_of(arrays.type_named(each)) for each in seen.types]
+    spelt = cells.kind_for(seen.forms) if seen.forms else None
+    votes: Counter[str] = Counter()
+    for found, count in seen.kinds.items():
+        kind = spelt if found == "cells" and spelt else found
+        if not kind.startswith("deep"):
+            votes["int" if kind in _NUMBERS else kind] += count
+    if not votes:
+        nested = "list" if seen.item is not None else "record" if seen.fields else "null"
+        return declared[0] if declared else nested
+    kind = max(votes, key=votes.__getitem__)
+    return "float" if kind == "int" and "float" in (*declared, spelt) else kind
+
+
+def _describe(node: Node, seen: Seen, earlier: Node | None) -> None:
+    spelt = cells.kind_for(seen.forms) if seen.forms else node.kind
+    node.unchecked = node.kind in NUMERIC and node.kind != spelt
+    node.comma = node.kind == "float" and Form.COMMA in seen.forms
+    node.rounded = node.kind == "float" and seen.rounded
+    if node.kind == "string" and not node.asked and seen.forms:
+        node.text_like = _text_like(seen)
+    held = [arrays.type_named(each) for each in seen.types]
+    own = [each for each in held if arrays.kind_of(each) == node.kind]
+    if own and not node.asked and (node.kind not in NUMERIC or (own == held and not seen.forms)):
+        node.type = str(_widest(own))
+    if earlier:
+        node.unchecked |= earlier.unchecked
+        node.rounded |= earlier.rounded
+        node.comma |= earlier.comma
+        # A number's type is not stored, so a wider one may come. A time's unit is.
+        same = node.kind not in NUMERIC or not seen.kinds or node.type == earlier.type
+        node.type = earlier.type if same else None
+
+
+def _widest(types: list[pa.DataType]) -> pa.DataType:
+    try:
+        schemas = [pa.schema([("", each)]) for each in types]
+        return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # such as timestamps in two zones
+        return types[0]
+
+
+def _text_like(seen: Seen) -> str | None:
+    if 2 * seen.forms.get(Form.TEXT, 0) > sum(seen.forms.values()):
+        return None
+    culprits = (Form.TEXT, Form.CODE, Form.HUGE, Form.BOOL, Form.EITHER, Form.COMMA, Form.LONG)
+    return next((seen.samples[form] for form in culprits if form in seen.forms), None)

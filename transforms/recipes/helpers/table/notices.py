@@ -1,0 +1,48 @@
+"""What a person should know of how the columns were stored."""
+
+from collections import Counter
+
+from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.schema import Schema
+from corpusmill.transforms.readers.columns import fold
+from corpusmill.transforms.recipes.helpers.table.nodes import Node
+
+ROUNDED = "numbers rounded to float32"
+_NAMED = 5
+
+
+def notices_for(counts: Counts, root: Node, schema: Schema) -> list[str]:
+    notices, nodes = [], [("/".join(path), node) for path, node in root.walk()]
+    if rounded := counts.notes.get(ROUNDED):
+        notices.append(
+            f"{rounded:,} {'number was' if rounded == 1 else 'numbers were'} rounded to float32, "
+            "which keeps about 7 digits. --column NAME:raw-float64 keeps a column exact."
+        )
+    if texts := [f"{name!r} (with {node.text_like!r})" for name, node in nodes if node.text_like]:
+        notices.append(
+            f"Stored as text, though most cells look like numbers: {_some(texts)}. For numbers, "
+            "give --column NAME:int64 or NAME:float, --null TEXT, or --decimal point or comma."
+        )
+    if commas := [repr(name) for name, node in nodes if node.comma]:
+        notices.append(
+            f"Commas were read as decimal marks in {_some(commas)}. "
+            "--column NAME:string keeps a column as text."
+        )
+    columns = {name for name, _ in nodes}
+    marks = [f.name for f in schema.features if f.name.endswith("_nulls") and f.name not in columns]
+    if marks:
+        notices.append(
+            'Within a list, a null is stored as 0 or "". '
+            f"These features give the places of such nulls: {_some(list(map(repr, marks)))}."
+        )
+    folded = Counter(map(fold, columns))
+    if twins := sorted(repr(name) for name in columns if folded[fold(name)] > 1):
+        notices.append(
+            f"These columns differ only in case or spaces, and stay apart: {_some(twins)}."
+        )
+    return notices
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
