@@ -65,8 +65,8 @@ def fetch_tokenizer(
     A word vocabulary holds `reserved` after padding and unknown. `encoding` is that of side
     files that are not UTF-8.
     """
-    from corpusmill.transforms.tokenizers.fetch import fetch
-    from corpusmill.transforms.tokenizers.request import Request
+    from corpusmill.transforms.tokenizers.helpers.fetch import fetch
+    from corpusmill.transforms.tokenizers.helpers.request import Request
 
     return fetch(Request(options, read, reserved, encoding))
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.tokenizers.spelling import strings
-from corpusmill.transforms.tokenizers.words import WordSplitter, bounds_of_each, utf8
+from corpusmill.schemas.strings import strings
+from corpusmill.transforms.tokenizers.helpers.words import WordSplitter, bounds_of_each, utf8
 
 
 class Chars(WordSplitter):

@@ -12,18 +12,19 @@ import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.tokenizers import special
-from corpusmill.transforms.tokenizers.fastbpe_codes import (
+from corpusmill.schemas.strings import as_strings, mask_of
+from corpusmill.transforms.tokenizers.helpers import special
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
+from corpusmill.transforms.tokenizers.helpers.fastbpe_codes import (
     CONTINUES,
     WHITESPACE,
     BadLine,
     Codes,
     read_entries,
 )
-from corpusmill.transforms.tokenizers.request import Fetched, Request
-from corpusmill.transforms.tokenizers.spelling import Spelling, as_strings, mask_of
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
+from corpusmill.transforms.tokenizers.helpers.word_cache import KEY_BYTES, WordCache
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
-from corpusmill.transforms.tokenizers.word_cache import KEY_BYTES, WordCache
 
 _LOST = {
     "tabs and CRs": "\t\r",
@@ -55,7 +56,7 @@ class FastBpe(Tokenizer):
         self.size = self._vocab.count(b"\n") + 3
         self.unk, self.eos = self.size - 2, settings.get("eos")
 
-    def _encode(self, texts: Sequence[str]) -> pa.LargeListArray:
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray:
         encoded = [text.encode() for text in texts]
         data = np.frombuffer(b" ".join([*encoded, bytes(KEY_BYTES)]), np.uint8)
         # No merge takes a newline, so a word may be looked up line by line.
@@ -73,12 +74,12 @@ class FastBpe(Tokenizer):
             for phrase, chars in _LOST.items()
         }
 
-    def _spell(self) -> Spelling:
+    def detokenizer(self) -> Detokenizer:
         entries, (nothing, space) = self._entries[:-1], as_strings(["", " "])
         stems = pc.utf8_slice_codeunits(entries, 0, -len(CONTINUES))
         ended = pc.binary_join_element_wise(entries, space, nothing)
         words = pc.if_else(pc.ends_with(entries, CONTINUES), stems, ended)
-        return Spelling(
+        return Detokenizer(
             pa.concat_arrays([words, as_strings(["\n"])]).view(pa.large_binary()), "end"
         )
 

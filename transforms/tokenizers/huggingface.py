@@ -10,11 +10,14 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.tokenizers import special
-from corpusmill.transforms.tokenizers.huggingface_encoder import compile_tokenizer, encoder_of
-from corpusmill.transforms.tokenizers.huggingface_spelling import spelling_of
-from corpusmill.transforms.tokenizers.request import Fetched, Request
-from corpusmill.transforms.tokenizers.spelling import Spelling
+from corpusmill.transforms.tokenizers.helpers import special
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
+from corpusmill.transforms.tokenizers.helpers.huggingface_decoder import detokenizer_of
+from corpusmill.transforms.tokenizers.helpers.huggingface_encoder import (
+    compile_tokenizer,
+    encoder_of,
+)
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 _ASSET = "tokenizer.json"
@@ -81,11 +84,11 @@ class HuggingFace(Tokenizer):
         self.size = settings["size"]
         self.eos, self.pad, self.unk = map(settings.get, ("eos", "pad", "unk"))
 
-    def _encode(self, texts: Sequence[str]) -> pa.LargeListArray:
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray:
         return encoder_of(self._data, self._parse_special).encode(texts, self.id_type)
 
-    def _spell(self) -> Spelling:
-        return spelling_of(self._json, self._pieces, lambda: compile_tokenizer(self._data))
+    def detokenizer(self) -> Detokenizer:
+        return detokenizer_of(self._json, self._pieces, lambda: compile_tokenizer(self._data))
 
     def pieces(self) -> list[str]:
         return self._pieces

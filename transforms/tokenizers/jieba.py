@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.tokenizers.request import Fetched, Request
-from corpusmill.transforms.tokenizers.spelling import strings
-from corpusmill.transforms.tokenizers.words import WordSplitter, bounds_of_each, utf8
+from corpusmill.schemas.strings import strings
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
+from corpusmill.transforms.tokenizers.helpers.words import WordSplitter, bounds_of_each, utf8
 
 _USER_DICT = "user_dict.txt"
 _ENTRY = re.compile(r"(.+?)(?:\s+([0-9]{1,15}))?(?:\s+([a-z]+))?")  # word, frequency, tag

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from corpusmill.transforms.tokenizers import special
-from corpusmill.transforms.tokenizers.decode_only import DecodeOnly
-from corpusmill.transforms.tokenizers.request import Request, lines_of
-from corpusmill.transforms.tokenizers.spelling import Spelling
+from corpusmill.transforms.tokenizers.helpers import special
+from corpusmill.transforms.tokenizers.helpers.decode_only import DecodeOnly
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
+from corpusmill.transforms.tokenizers.helpers.request import Request, lines_of
 
 _MOST_GAPS = 1 << 20
 
@@ -38,8 +38,8 @@ class Lingvo(DecodeOnly):
     def pieces(self) -> list[str]:
         return self._tokens
 
-    def _spell(self) -> Spelling:
+    def detokenizer(self) -> Detokenizer:
         tokens = [" " if token == "<space>" else token.replace("▁", " ") for token in self._tokens]
         if not any(token.startswith(" ") for token in tokens):
             tokens = [f" {token}" for token in tokens]
-        return Spelling([token.encode() for token in tokens], "start")
+        return Detokenizer([token.encode() for token in tokens], "start")

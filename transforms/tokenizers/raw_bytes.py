@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.tokenizers.request import Fetched, Request
-from corpusmill.transforms.tokenizers.seams import REACH
-from corpusmill.transforms.tokenizers.special import encode_spelt
-from corpusmill.transforms.tokenizers.spelling import Spelling, as_strings, buffers
+from corpusmill.schemas.strings import as_strings, buffers
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
+from corpusmill.transforms.tokenizers.helpers.seams import REACH
+from corpusmill.transforms.tokenizers.helpers.special import encode_spelt
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, Tokenizer
 
 _SPECIAL = {"<pad>": 256, END_OF_TEXT: 257}
@@ -28,11 +29,11 @@ class Bytes(Tokenizer):
     def __init__(self, settings: Mapping[str, Any], assets: Mapping[str, bytes]) -> None:
         self._spelt = _SPECIAL if settings.get("parse_special_tokens") else {}
 
-    def _encode(self, texts: Sequence[str]) -> pa.LargeListArray:
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray:
         return encode_spelt(texts, self._spelt, _bytes_of)
 
-    def _spell(self) -> Spelling:
-        return Spelling([bytes([byte]) for byte in range(256)] + [*map(str.encode, _SPECIAL)])
+    def detokenizer(self) -> Detokenizer:
+        return Detokenizer([bytes([byte]) for byte in range(256)] + [*map(str.encode, _SPECIAL)])
 
     def pieces(self) -> list[str]:
         spelt = (chr(byte) if byte < 128 else f"<0x{byte:02X}>" for byte in range(256))

@@ -10,9 +10,9 @@ import pyarrow as pa
 from sentencepiece import SentencePieceProcessor
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.tokenizers import special
-from corpusmill.transforms.tokenizers.request import Fetched, Request
-from corpusmill.transforms.tokenizers.spelling import Spelling
+from corpusmill.transforms.tokenizers.helpers import special
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 _ASSET = "tokenizer.model"
@@ -44,7 +44,7 @@ class SentencePiece(Tokenizer):
         named = (settings.get("eos", model.eos_id()), model.pad_id(), model.unk_id())
         self.eos, self.pad, self.unk = (number if number >= 0 else None for number in named)
 
-    def _encode(self, texts: Sequence[str]) -> pa.LargeListArray:
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray:
         return special.encode_spelt(texts, self._spelt, self._encode_plain)
 
     def _encode_plain(self, texts: Sequence[str]) -> pa.LargeListArray:
@@ -59,14 +59,16 @@ class SentencePiece(Tokenizer):
         numbers = range(self.size if self._parse_special else 0)
         return {model.id_to_piece(n): n for n in numbers if model.is_control(n) or n == self.unk}
 
-    def _spell(self) -> Spelling:
+    def detokenizer(self) -> Detokenizer:
         # The library's own decoder leaves control tokens out.
         table = [
             bytes.fromhex(piece[3:5]) if self._model.is_byte(n) else _spaced(piece).encode()
             for n, piece in enumerate(self.pieces())
         ]
         sample = _spaced("".join(self._model.encode("a", out_type=str)))
-        return Spelling(table, "start" if sample[:1] == " " else "end" if " " in sample else None)
+        return Detokenizer(
+            table, "start" if sample[:1] == " " else "end" if " " in sample else None
+        )
 
     def pieces(self) -> list[str]:
         return self._model.id_to_piece(list(range(self.size)))

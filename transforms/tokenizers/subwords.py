@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.transforms.tokenizers.decode_only import DecodeOnly
-from corpusmill.transforms.tokenizers.request import Request
-from corpusmill.transforms.tokenizers.spelling import Spelling, as_strings
+from corpusmill.schemas.strings import as_strings
+from corpusmill.transforms.tokenizers.helpers.decode_only import DecodeOnly
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
+from corpusmill.transforms.tokenizers.helpers.request import Request
 
 # An underscore ends each token, which is all letters and digits or has none. The one space
 # between two words is not stored. \u is an underscore, \\ a backslash and \N; any character.
@@ -29,10 +30,10 @@ class Subwords(DecodeOnly):
         quoted = (len(line) > 1 and line[0] == line[-1] in "'\"" for line in self._lines)
         return [line[1:-1] if q else line for line, q in zip(self._lines, quoted, strict=True)]
 
-    def _spell(self) -> Spelling:
+    def detokenizer(self) -> Detokenizer:
         pieces = self.pieces()
         pieces[:2] = [f"{piece.removesuffix('_')}_" for piece in pieces[:2]]
-        return Spelling([piece.encode() for piece in pieces])
+        return Detokenizer([piece.encode() for piece in pieces])
 
     def decode(self, ids: pa.LargeListArray) -> pa.LargeStringArray:
         return as_strings([_join(text, "")[0] for text in super().decode(ids).to_pylist()])

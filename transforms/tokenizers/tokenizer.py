@@ -11,9 +11,9 @@ from pydantic import Field, PositiveInt
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.options import File, Flag, Options
-from corpusmill.transforms.tokenizers import seams
-from corpusmill.transforms.tokenizers.request import Fetched, Request
-from corpusmill.transforms.tokenizers.spelling import Spelling
+from corpusmill.transforms.tokenizers.helpers import seams
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
 
 END_OF_TEXT = "<eos>"  # what a word vocabulary calls it, where a recipe reserves one
 LONG_TEXT = 1 << 21  # characters; a longer text is encoded in fragments, to bound the memory
@@ -69,10 +69,10 @@ class Tokenizer(ABC):
         """Quick: what only encoding or only decoding needs is made on first use."""
 
     @abstractmethod
-    def _encode(self, texts: Sequence[str]) -> pa.LargeListArray: ...
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray: ...
 
     @abstractmethod
-    def _spell(self) -> Spelling: ...
+    def detokenizer(self) -> Detokenizer: ...
 
     @abstractmethod
     def pieces(self) -> list[str]:
@@ -81,19 +81,19 @@ class Tokenizer(ABC):
     def encode(self, texts: Sequence[str]) -> pa.LargeListArray:
         """Each text's tokens, with no special ones added: narrow unsigned ids, or words."""
         if max(map(len, texts), default=0) <= LONG_TEXT:
-            return self._encode(texts)
+            return self.tokenize(texts)
         done, start = [], 0
         for row, text in enumerate(texts):
             if len(text) > LONG_TEXT:
-                done += [self._encode(texts[start:row]), self._encode_long(text)]
+                done += [self.tokenize(texts[start:row]), self._encode_long(text)]
                 start = row + 1
-        return pa.concat_arrays([*done, self._encode(texts[start:])])
+        return pa.concat_arrays([*done, self.tokenize(texts[start:])])
 
     def _encode_long(self, text: str) -> pa.LargeListArray:
         fragments, start = [], 0
         while start < len(text):
             stop = self.find_cut(text, start + LONG_TEXT // 2) or len(text)
-            fragments.append(self._encode([text[start:stop]]).flatten())
+            fragments.append(self.tokenize([text[start:stop]]).flatten())
             start = stop
         tokens = pa.concat_arrays(fragments)
         return lists.from_offsets(tokens, np.array([0, len(tokens)]))
@@ -104,11 +104,11 @@ class Tokenizer(ABC):
 
     def decode(self, ids: pa.LargeListArray) -> pa.LargeStringArray:
         """Each list's text, special tokens spelt out. An id beyond `size` is a DataError."""
-        return self._spelling.decode(ids)
+        return self._detokenizer.decode(ids)
 
     def decoder(self) -> Callable[[np.ndarray, bool], str]:
         """Decodes one text in steps of (ids, is the last). Joined, they equal `decode`."""
-        return self._spelling.decoder()
+        return self._detokenizer.decoder()
 
     def token_id(self, token: str) -> int | None:
         return self._ids.get(token)
@@ -124,7 +124,7 @@ class Tokenizer(ABC):
         and no place within 256 of its end is tried. Of places close together, only the safest
         is tried.
         """
-        return seams.find_seam(text, start, self._encode)
+        return seams.find_seam(text, start, self.tokenize)
 
     def losses(self, texts: Sequence[str]) -> dict[str, int]:
         """Characters that `encode` leaves out, though a user may not expect it, by a phrase."""
@@ -135,8 +135,8 @@ class Tokenizer(ABC):
         return np.uint16 if self.size <= 1 << 16 else np.uint32
 
     @cached_property
-    def _spelling(self) -> Spelling:
-        return self._spell()
+    def _detokenizer(self) -> Detokenizer:
+        return self.detokenizer()
 
     @cached_property
     def _listed(self) -> list[str]:

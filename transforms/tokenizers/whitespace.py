@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.transforms.tokenizers.spelling import as_strings
-from corpusmill.transforms.tokenizers.words import WordSplitter
+from corpusmill.schemas.strings import as_strings
+from corpusmill.transforms.tokenizers.helpers.words import WordSplitter
 
 
 class Whitespace(WordSplitter):

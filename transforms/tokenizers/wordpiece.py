@@ -4,8 +4,8 @@ import re
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, lines_of
 from corpusmill.transforms.tokenizers.huggingface import HuggingFace, read_configs
-from corpusmill.transforms.tokenizers.request import Fetched, Request, lines_of
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.tokenizers.fastbpe_merges import Merges
-from corpusmill.transforms.tokenizers.spelling import as_strings, buffers, mask_of, strings
+from corpusmill.schemas.strings import as_strings, buffers, mask_of, strings
+from corpusmill.transforms.tokenizers.helpers.fastbpe_merges import Merges
 
 WHITESPACE = "".join(char for char in map(chr, range(0x3001)) if char.isspace())
 CONTINUES, _FINAL = "@@", "</w>"

@@ -6,8 +6,8 @@ from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.schemas.options import flag
 from corpusmill.transforms.tokenizers import KINDS, is_builtin, is_hub_name, tokenizer_class
-from corpusmill.transforms.tokenizers.hub import HubFiles
-from corpusmill.transforms.tokenizers.request import Request
+from corpusmill.transforms.tokenizers.helpers.hub import HubFiles
+from corpusmill.transforms.tokenizers.helpers.request import Request
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 # What a model's folder or repository may call its tokenizer, best first.

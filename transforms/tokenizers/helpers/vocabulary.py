@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.tokenizers.request import lines_of
+from corpusmill.transforms.tokenizers.helpers.request import lines_of
 
 _COUNTS = pa.schema({"word": pa.large_string(), "count": pa.int64()})
 _NO_COUNTS = pa.Table.from_batches([], _COUNTS)

@@ -12,16 +12,12 @@ import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import UsageError
-from corpusmill.transforms.tokenizers import VOCABULARY, vocabulary
-from corpusmill.transforms.tokenizers.given_vocabulary import PAD, UNK, read_vocabulary
-from corpusmill.transforms.tokenizers.request import Fetched, Request
-from corpusmill.transforms.tokenizers.spelling import (
-    Spelling,
-    as_strings,
-    buffers,
-    check_ids,
-    mask_of,
-)
+from corpusmill.schemas.strings import as_strings, buffers, mask_of
+from corpusmill.transforms.tokenizers import VOCABULARY
+from corpusmill.transforms.tokenizers.helpers import vocabulary
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer, check_ids
+from corpusmill.transforms.tokenizers.helpers.given_vocabulary import PAD, UNK, read_vocabulary
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, Tokenizer
 
 _STOP_WORDS = "stop_words.txt"
@@ -80,7 +76,7 @@ class WordSplitter(Tokenizer):
         self.eos = self._reserved.get(END_OF_TEXT)
         self._stop_words = self._fold(as_strings(assets.get(_STOP_WORDS, b"").decode().split()))
 
-    def _encode(self, texts: Sequence[str]) -> pa.LargeListArray:
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray:
         split = self._split(texts)
         words = self._fold(split.flatten())
         keep = (np.diff(buffers(words)[1]) > 0) & ~mask_of(pc.utf8_is_space(words))
@@ -150,8 +146,8 @@ class WordSplitter(Tokenizer):
             return sorted(self._reserved, key=self._reserved.__getitem__)
         return vocabulary.read_entries(self._file.decode())
 
-    def _spell(self) -> Spelling:
-        return Spelling([f" {entry}".encode() for entry in self.pieces()], "start")
+    def detokenizer(self) -> Detokenizer:
+        return Detokenizer([f" {entry}".encode() for entry in self.pieces()], "start")
 
     @cached_property
     def _entries(self) -> pa.LargeStringArray:

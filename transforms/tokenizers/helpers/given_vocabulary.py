@@ -7,10 +7,10 @@ from typing import Any
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.tokenizers import special
-from corpusmill.transforms.tokenizers.request import lines_of
+from corpusmill.transforms.tokenizers.helpers import special
+from corpusmill.transforms.tokenizers.helpers.request import lines_of
+from corpusmill.transforms.tokenizers.helpers.vocabulary import unescape
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT
-from corpusmill.transforms.tokenizers.vocabulary import unescape
 
 PAD, UNK = "<pad>", "<unk>"
 _ALIASES = {PAD: special.PAD_NAMES, UNK: special.UNK_NAMES, END_OF_TEXT: special.EOS_NAMES}

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.tokenizers import VOCABULARY
-from corpusmill.transforms.tokenizers.request import Fetched, Request, lines_of
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, lines_of
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 
@@ -22,7 +22,7 @@ class DecodeOnly(Tokenizer):
         self._lines = lines_of(assets[VOCABULARY].decode())
         self.size = len(self._lines)
 
-    def _encode(self, texts: Sequence[str]) -> pa.LargeListArray:
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray:
         self.check_encodes()
 
     def check_encodes(self) -> NoReturn:

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.tokenizers.spelling import Spelling, as_strings, check_ids
+from corpusmill.schemas.strings import as_strings
+from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer, check_ids
 
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _UNPRINTABLE = sorted(set(range(256)) - set(_PRINTABLE))
@@ -19,22 +20,24 @@ _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _CLINGS = re.compile(r" (?=[.?!,]|n't|'(m|s|ve|re))")
 
 
-def spelling_of(file: dict[str, Any], pieces: list[str], compiled: Callable[[], Any]) -> Spelling:
+def detokenizer_of(
+    file: dict[str, Any], pieces: list[str], compiled: Callable[[], Any]
+) -> Detokenizer:
     decoder = file.get("decoder") or {"type": None}
     match decoder.get("decoders", [decoder]):
         case [{"type": "ByteLevel"}]:
             table = [_byte_level(piece) for piece in pieces]
             for token in file.get("added_tokens") or ():
                 table[token["id"]] = token["content"].encode()
-            return Spelling(table)
+            return Detokenizer(table)
         case [{"type": "WordPiece", "prefix": prefix, "cleanup": cleanup}]:
             spaced = [p[len(prefix) :] if p.startswith(prefix) else f" {p}" for p in pieces]
             spaced = [_CLINGS.sub("", piece) for piece in spaced] if cleanup else spaced
-            return Spelling([piece.encode() for piece in spaced], "start")
+            return Detokenizer([piece.encode() for piece in spaced], "start")
         case [{"type": "Metaspace", "replacement": mark} as step]:
             prefixed = step.get("add_prefix_space", True) and step.get("prepend_scheme") != "never"
             table = [piece.replace(mark, " ").encode() for piece in pieces]
-            return Spelling(table, "start" if prefixed else None)
+            return Detokenizer(table, "start" if prefixed else None)
         case [
             {"type": "Replace", "pattern": {"String": mark}, "content": " "},
             {"type": "ByteFallback"},
@@ -42,11 +45,11 @@ def spelling_of(file: dict[str, Any], pieces: list[str], compiled: Callable[[], 
             *rest,
         ] if rest in ([], [{"type": "Strip", "content": " ", "start": 1, "stop": 0}]):
             table = [byte_or_text(piece.replace(mark, " ")) for piece in pieces]
-            return Spelling(table, "start" if rest else None)
+            return Detokenizer(table, "start" if rest else None)
         case [{"type": "BPEDecoder", "suffix": suffix}]:
-            return Spelling([piece.replace(suffix, " ").encode() for piece in pieces], "end")
+            return Detokenizer([piece.replace(suffix, " ").encode() for piece in pieces], "end")
         case [{"type": None}]:
-            return Spelling([f" {piece}".encode() for piece in pieces], "start")
+            return Detokenizer([f" {piece}".encode() for piece in pieces], "start")
     return _ByLibrary(compiled(), len(pieces))
 
 
@@ -62,7 +65,7 @@ def _byte_level(piece: str) -> bytes:
         return piece.encode()
 
 
-class _ByLibrary(Spelling):
+class _ByLibrary(Detokenizer):
     """For a decoder in which any token may change any other, so a text is decoded whole."""
 
     def __init__(self, compiled: Any, size: int) -> None:
