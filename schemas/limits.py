@@ -7,6 +7,7 @@ COLUMNS = 20_000
 LABELS = 1_000_000
 DISTINCT_WORDS = 20_000_000
 LABEL_BYTES = 1_000
+UNCUT_CHARACTERS = 4_000_000  # that a subword tokenizer must take at once
 PAIR_TOKENS = 5_000_000  # in all the entity pairs of one row
 ARCHIVE_DEPTH = 3
 AVRO_BLOCK_BYTES = 512 << 20

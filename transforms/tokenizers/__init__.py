@@ -1,12 +1,11 @@
-"""The tokenizers. A new one is one module and one line here."""
+"""The tokenizers. Each is one module here, or an entry point in corpusmill.tokenizers."""
 
-import os
-import re
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from corpusmill.registry import Registry
 from corpusmill.schemas.errors import DataError
+from corpusmill.transforms.tokenizers.helpers import hub
 
 if TYPE_CHECKING:
     from corpusmill.schemas.manifest import TokenizerSpec
@@ -14,43 +13,39 @@ if TYPE_CHECKING:
 
 VOCABULARY = "vocab.txt"
 
-# Kind: (module and class, how --tokenizer names it). Strings, so that only the one in use is
-# imported. A file is offered to each "file" kind in this order.
-KINDS = {
-    "bytes": (".raw_bytes:Bytes", "name"),
-    "whitespace": (".whitespace:Whitespace", "name"),
-    "chars": (".chars:Chars", "name"),
-    "jieba": (".jieba:Jieba", "name"),
-    "fastbpe": (".fastbpe:FastBpe", "prefix"),
-    "huggingface": (".huggingface:HuggingFace", "file"),
-    "sentencepiece": (".sentence_piece:SentencePiece", "file"),
-    "wordpiece": (".wordpiece:WordPiece", "file"),
-    "subwords": (".subwords:Subwords", "file"),
-    "lingvo": (".lingvo:Lingvo", "file"),
-}
-_FILE_SUFFIXES = (".json", ".model", ".txt", ".spm", ".vocab", ".subwords", ".voc")
+# A file is offered to each kind in this order.
+TOKENIZERS: "Registry[type[Tokenizer]]" = Registry(
+    "tokenizer",
+    {
+        "bytes": (".raw_bytes:Bytes", "UTF-8 bytes"),
+        "whitespace": (".whitespace:Whitespace", "words between spaces"),
+        "chars": (".chars:Chars", "code points"),
+        "jieba": (".jieba:Jieba", "Chinese words"),
+        "fastbpe": (".fastbpe:FastBpe", "fastBPE's codes and vocab"),
+        "bpe": (".byte_bpe:ByteBpe", "GPT-2's vocab.json and merges.txt"),
+        "huggingface": (".huggingface:HuggingFace", "tokenizer.json"),
+        "sentencepiece": (".sentence_piece:SentencePiece", "a SentencePiece model"),
+        "wordpiece": (".wordpiece:WordPiece", "BERT's vocab.txt"),
+        "subwords": (".subwords:Subwords", "Tensor2Tensor's vocabulary, for decoding"),
+        "lingvo": (".lingvo:Lingvo", "Lingvo's vocabulary, for decoding"),
+    },
+)
 
 
 def is_builtin(name: str) -> bool:
     """Whether the name is that of a tokenizer that needs no file."""
-    return name in KINDS and KINDS[name][1] == "name"
+    return name in TOKENIZERS and TOKENIZERS.load(name).named_by == "name"
 
 
 def is_hub_name(name: str) -> bool:
-    """Whether it can only be a Hugging Face name, and not a path, even a mistyped one."""
-    return (
-        re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII) is not None
-        and name.lower() not in KINDS
-        and not name.lower().endswith(_FILE_SUFFIXES)
-        and not os.path.lexists(name.partition("/")[0])
-    )
+    return hub.is_repository(name, TOKENIZERS)
 
 
 def tokenizer_class(kind: str) -> "type[Tokenizer]":
-    if kind not in KINDS:
-        raise DataError(f"this corpusmill has no tokenizer of the kind {kind!r}", "Upgrade it.")
-    module, _, attribute = KINDS[kind][0].partition(":")
-    return getattr(import_module(module, __name__), attribute)
+    if kind not in TOKENIZERS:
+        fix = "Install the package that provides it, or upgrade corpusmill."
+        raise DataError(f"no tokenizer of the kind {kind!r} is installed", fix)
+    return TOKENIZERS.load(kind)
 
 
 def fetch_tokenizer(
@@ -59,16 +54,16 @@ def fetch_tokenizer(
     *,
     reserved: tuple[str, ...] = (),
     encoding: str | None = None,
+    companions: tuple[str, ...] = (),
 ) -> "tuple[TokenizerSpec, dict[str, bytes]]":
     """A description of the tokenizer, and its files by name. The submitter alone calls this.
 
     A word vocabulary holds `reserved` after padding and unknown. `encoding` is that of side
-    files that are not UTF-8.
+    files that are not UTF-8. Those of the `companions` that stand beside the tokenizer come too.
     """
-    from corpusmill.transforms.tokenizers.helpers.fetch import fetch
-    from corpusmill.transforms.tokenizers.helpers.request import Request
+    from corpusmill.transforms.tokenizers.helpers.fetch import Request, fetch
 
-    return fetch(Request(options, read, reserved, encoding))
+    return fetch(Request(options, read, reserved, encoding), TOKENIZERS, companions)
 
 
 def load_tokenizer(spec: "TokenizerSpec", assets: Mapping[str, bytes]) -> "Tokenizer":

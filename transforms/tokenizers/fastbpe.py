@@ -34,6 +34,7 @@ _FIX = "Give the files as fastBPE's learnbpe and getvocab write them."
 
 
 class FastBpe(Tokenizer):
+    named_by = "prefix"
     takes = ("eos_token",)
 
     @classmethod

@@ -18,6 +18,7 @@ _ENTRY = re.compile(r"(.+?)(?:\s+([0-9]{1,15}))?(?:\s+([a-z]+))?")  # word, freq
 
 
 class Jieba(WordSplitter):
+    library = "rjieba"
     takes = (*WordSplitter.takes, "user_dict")
 
     @classmethod

@@ -20,6 +20,7 @@ _SPECIAL = {"<pad>": 256, END_OF_TEXT: 257}
 class Bytes(Tokenizer):
     size = 256 + len(_SPECIAL)
     pad, eos = _SPECIAL.values()
+    limits_words = False
     takes = ("parse_special_tokens",)
 
     @classmethod

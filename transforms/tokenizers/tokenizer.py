@@ -1,58 +1,45 @@
-"""What every tokenizer does, and the options that choose one."""
+"""What every tokenizer does."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from itertools import chain
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, PositiveInt
 
-from corpusmill.schemas import lists
-from corpusmill.schemas.options import File, Flag, Options
+from corpusmill.schemas import limits, lists
+from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.tokenizers.helpers import seams
 from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
-from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, TokenizerOptions
+
+__all__ = ["END_OF_TEXT", "Tokenizer", "TokenizerOptions"]
 
 END_OF_TEXT = "<eos>"  # what a word vocabulary calls it, where a recipe reserves one
 LONG_TEXT = 1 << 21  # characters; a longer text is encoded in fragments, to bound the memory
-
-
-class TokenizerOptions(Options):
-    tokenizer: Annotated[str | None, Flag("T", path=True)] = Field(
-        None,
-        description="a Hugging Face name, tokenizer.json, a SentencePiece model, a WordPiece "
-        "vocab.txt, fastbpe:DIR, bytes, whitespace, jieba or chars",
-    )
-    lowercase: bool = Field(False, description="word splitters and WordPiece: fold the case")
-    stop_words: File | None = Field(None, description="word splitters: words to leave out")
-    user_dict: File | None = Field(None, description="jieba: more words")
-    vocab: File | None = Field(None, description="word splitters: use this vocabulary")
-    vocab_size: PositiveInt | None = Field(
-        None, description="word splitters: the most ids, the reserved ones included"
-    )
-    min_count: PositiveInt = Field(1, description="word splitters: leave rarer words unknown")
-    parse_special_tokens: bool = Field(
-        False, description="turn text that spells a special token into that token"
-    )
-    eos_token: Annotated[str | None, Flag("TOKEN")] = Field(
-        None, description="the end-of-text token, in place of the one that the tokenizer names"
-    )
+_SPACE = re.compile(r"\s|$")
 
 
 class Tokenizer(ABC):
+    """Text to ids and back. A subclass needs only `size`, `pieces` and `tokenize`."""
+
     size: int  # every id is below it
     eos: int | None = None
     unk: int | None = None
     pad: int | None = None
+    # How --tokenizer chooses it: as KIND, as KIND:PATH, or as a file that it `recognises`.
+    named_by: ClassVar[Literal["name", "prefix", "file"]] = "name"
+    takes: ClassVar[tuple[str, ...]] = ()  # the `TokenizerOptions` that suit it
+    library: ClassVar[str | None] = None  # the package that makes its tokens
     # A word splitter's `encode` gives words, and it has no ids until it has a vocabulary.
     splits_words = False
-    takes: ClassVar[tuple[str, ...]] = ()  # the `TokenizerOptions` that suit it
-
-    def check_encodes(self) -> None:
-        """Raises where it serves only for decoding. A build calls this before launch."""
-        return None
+    limits_words = True  # a giant word costs it many times its size, and is refused
+    # Where `tokenize` puts a space before each text: the same function without that.
+    tokenize_unspaced: seams.Encode | None = None
 
     @classmethod
     def recognises(cls, request: Request) -> bool:
@@ -60,43 +47,100 @@ class Tokenizer(ABC):
         return False
 
     @classmethod
-    @abstractmethod
     def fetch(cls, request: Request) -> Fetched:
         """Reads and checks the user's files, and gives what `__init__` takes."""
+        return {}, {}
 
-    @abstractmethod
     def __init__(self, settings: Mapping[str, Any], assets: Mapping[str, bytes]) -> None:
         """Quick: what only encoding or only decoding needs is made on first use."""
-
-    @abstractmethod
-    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray: ...
-
-    @abstractmethod
-    def detokenizer(self) -> Detokenizer: ...
+        self.settings, self.assets = settings, assets
 
     @abstractmethod
     def pieces(self) -> list[str]:
         """Every token as the vocabulary spells it, by id."""
 
-    def encode(self, texts: Sequence[str]) -> pa.LargeListArray:
-        """Each text's tokens, with no special ones added: narrow unsigned ids, or words."""
-        if max(map(len, texts), default=0) <= LONG_TEXT:
-            return self.tokenize(texts)
+    @abstractmethod
+    def tokenize(self, texts: Sequence[str]) -> pa.LargeListArray:
+        """Each text's tokens, with no special ones added: `id_lists`, or words."""
+
+    def detokenizer(self) -> Detokenizer:
+        return Detokenizer([piece.encode() for piece in self.pieces()])
+
+    def check_encodes(self) -> None:
+        """Raises where it serves only for decoding. A build calls this before launch."""
+        return None
+
+    def notices(self) -> list[str]:
+        """What a build with this tokenizer tells its user."""
+        return []
+
+    def id_lists(self, rows: Sequence[Sequence[int]]) -> pa.LargeListArray:
+        sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+        ids = np.fromiter(chain.from_iterable(rows), self.id_type, int(sizes.sum()))
+        return lists.from_lengths(ids, sizes)
+
+    def encode(self, texts: Sequence[str], counts: Counts | None = None) -> pa.LargeListArray:
+        """As `tokenize`, in bounded memory. The characters that it loses are noted in `counts`."""
         done, start = [], 0
-        for row, text in enumerate(texts):
-            if len(text) > LONG_TEXT:
-                done += [self.tokenize(texts[start:row]), self._encode_long(text)]
-                start = row + 1
-        return pa.concat_arrays([*done, self.tokenize(texts[start:])])
+        if max(map(len, texts), default=0) > LONG_TEXT:
+            for row, text in enumerate(texts):
+                if len(text) > LONG_TEXT:
+                    done += [self.tokenize(texts[start:row]), self._encode_long(text)]
+                    start = row + 1
+        rest = self.tokenize(texts[start:])
+        self._note_losses(texts, counts)
+        return pa.concat_arrays([*done, rest]) if done else rest
 
     def _encode_long(self, text: str) -> pa.LargeListArray:
         fragments, start = [], 0
         while start < len(text):
-            stop = self.find_cut(text, start + LONG_TEXT // 2) or len(text)
-            fragments.append(self.tokenize([text[start:stop]]).flatten())
+            end = start + limits.UNCUT_CHARACTERS if self.limits_words else len(text)
+            ahead = text[start : end + seams.REACH]
+            size = seams.find_seam(ahead, LONG_TEXT // 2, self.tokenize, overlap=True)
+            if size is None and end < len(text):
+                raise DataError(
+                    f"more than {limits.UNCUT_CHARACTERS:,} characters stand with no place to cut "
+                    f"them, up to {text[end - 20 : end]!r}",
+                    "Put spaces or line ends in that text, or leave its row out.",
+                )
+            # The lead keeps the tokenizer from treating the fragment as the start of a text.
+            lead, stop = text[max(start - seams.REACH, 0) : start], start + (size or len(ahead))
+            known, both = self.tokenize([lead, lead + text[start:stop]])
+            fragments.append(both.values[len(known) :])
             start = stop
         tokens = pa.concat_arrays(fragments)
         return lists.from_offsets(tokens, np.array([0, len(tokens)]))
+
+    def encode_after(
+        self, before: Sequence[str], texts: Sequence[str], counts: Counts | None = None
+    ) -> pa.LargeListArray:
+        """As `encode`, for texts that each carry on from another, with no space between."""
+        if self.tokenize_unspaced is None:
+            return self.encode(texts, counts)
+        heads = [text if earlier else "" for earlier, text in zip(before, texts, strict=True)]
+        if self._strips_spaces:  # so the space that it adds can stand for one of the text's own
+            pairs = zip(before, heads, strict=True)
+            heads = ["" if a[-1:].isspace() else _SPACE.split(b, 1)[0] for a, b in pairs]
+        rests = self.encode([text[len(head) :] for head, text in zip(heads, texts, strict=True)])
+        both = pa.concat_arrays([self.tokenize_unspaced(heads), rests])
+        both = both.take(lists.from_numpy(np.arange(len(both)).reshape(2, -1).T.ravel()))
+        self._note_losses(texts, counts)
+        return lists.from_offsets(both.flatten(), lists.offsets(both)[::2].copy())
+
+    def decode_after(self, before: pa.LargeListArray, ids: pa.LargeListArray) -> pa.Array:
+        """As `decode`, for what `encode_after` gave: a space at the start is the text's own."""
+        if self.tokenize_unspaced is None:
+            return self.decode(ids)
+        return self._detokenizer.decode(ids, lists.lengths(before) > 0)
+
+    @cached_property
+    def _strips_spaces(self) -> bool:
+        return self.tokenize([" a "]).equals(self.tokenize(["a"]))
+
+    def _note_losses(self, texts: Sequence[str], counts: Counts | None) -> None:
+        if counts is not None:
+            for characters, count in self.losses(texts).items():
+                counts.note(f"{characters} lost", count)
 
     def numericalize(self, tokens: pa.LargeListArray) -> pa.LargeListArray:
         """What `encode` gave, as ids."""
@@ -117,12 +161,12 @@ class Tokenizer(ABC):
         return self._listed[number]
 
     def find_cut(self, text: str, start: int) -> int | None:
-        """The first place at or after `start` where the two sides tokenize as the whole does.
+        """A place at or after `start` where the two sides tokenize as the whole does.
 
         Only the 256 characters on each side of a place decide it, and both sides must have
         tokens there. So `text` must hold 256 before `start`, unless the document begins with it,
         and no place within 256 of its end is tried. Of places close together, only the safest
-        is tried.
+        is tried, and fewer still once many have failed.
         """
         return seams.find_seam(text, start, self.tokenize)
 

@@ -2,12 +2,21 @@
 
 import re
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+import orjson
 
+from corpusmill.transforms.tokenizers.helpers import model_config
 from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, lines_of
-from corpusmill.transforms.tokenizers.huggingface import HuggingFace, read_configs
+from corpusmill.transforms.tokenizers.huggingface import HuggingFace
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_FAMILIES = "bert convbert distilbert electra ernie layoutlm megatronbert mobilebert squeezebert"
+# Its version and the order of its keys are those of tokenizers 1.0: an addition compares the bytes.
+_FILE = b"""{"version": "2.0", "truncation": null, "padding": null, "role_to_token": null,
+"added_tokens": [], "normalizer": {"clean_text": true, "handle_chinese_chars": true,
+"lowercase": false, "strip_accents": null, "type": "BertNormalizer"}, "piece_normalizer": null,
+"pre_tokenizer": {"type": "BertPreTokenizer"}, "post_processor": null,
+"decoder": {"cleanup": true, "prefix": "##", "type": "WordPiece"}, "model":
+{"continuing_subword_prefix": "##", "max_input_chars_per_word": 100, "type": "WordPiece"}}"""
 
 
 class WordPiece(HuggingFace):
@@ -20,19 +29,18 @@ class WordPiece(HuggingFace):
     @classmethod
     def fetch(cls, request: Request) -> Fetched:
         pieces = [line.strip(" \t") for line in lines_of(request.text())]
-        lowercase = request.options.lowercase or _is_uncased(request, pieces)
-        ids = {piece: number for number, piece in enumerate(pieces)}
-        tokenizer = Tokenizer(models.WordPiece(ids, max_input_chars_per_word=100))
-        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
-        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-        tokenizer.decoder = decoders.WordPiece()
-        tokenizer.add_special_tokens([token for token in _SPECIAL if token in ids])
-        return cls._checked(request, tokenizer.to_str().encode())
-
-
-def _is_uncased(request: Request, pieces: list[str]) -> bool:
-    """As the model's settings say, or else where no piece could match a capital letter."""
-    stated = next(read_configs(request), {}).get("do_lower_case")
-    if isinstance(stated, bool):
-        return stated
-    return not re.search("[A-Z]", "".join([piece for piece in pieces if piece[0:1] not in "[<"]))
+        ids = dict(sorted((piece, number) for number, piece in enumerate(pieces)))
+        with model_config.sound(request, "vocab.txt"):
+            _, config = model_config.family_config(request, _FAMILIES.split())
+            if config.get("never_split") or config.get("do_basic_tokenize") is False:
+                what = "never_split and do_basic_tokenize depend on the version of transformers"
+                raise model_config.needs_json(request, what)
+            file = orjson.loads(_FILE)
+            unknown = model_config.added_token(config.get("unk_token") or "[UNK]")["content"]
+            file["model"] |= {"unk_token": unknown, "vocab": ids}
+            special = sorted(ids.keys() & _SPECIAL, key=ids.__getitem__)
+            file["added_tokens"] = list(map(model_config.added_token, special))
+            ordinary = "".join([piece for piece in pieces if piece[0:1] not in "[<"])
+            file["normalizer"]["lowercase"] = not re.search("[A-Z]", ordinary)
+            config |= {"do_lower_case": True} if request.options.lowercase else {}
+            return cls._configured(request, orjson.dumps(file), config)

@@ -12,6 +12,7 @@ from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 
 class DecodeOnly(Tokenizer):
+    named_by = "file"
     maker: ClassVar[str]
 
     @classmethod

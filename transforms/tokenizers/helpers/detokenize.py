@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -25,11 +25,12 @@ class Detokenizer:
         self._trim = trim
         self._table = table if isinstance(table, pa.Array) else wire.from_bytes(table)
 
-    def decode(self, ids: pa.LargeListArray) -> pa.LargeStringArray:
+    def decode(self, ids: pa.LargeListArray, carry_on: Any = False) -> pa.LargeStringArray:
+        """`carry_on` flags the texts that follow another, and are not trimmed."""
         data, ends = self._bytes(lists.values(ids))
         bounds = ends[lists.offsets(ids)]
         if self._trim:
-            data, bounds = _trimmed(data, bounds, self._trim)
+            data, bounds = _trimmed(data, bounds, self._trim, carry_on)
         texts = strings(data, bounds)
         try:
             texts.validate(full=True)
@@ -69,7 +70,11 @@ def check_ids(ids: np.ndarray, size: int) -> None:
         )
 
 
-def _trimmed(data: np.ndarray, bounds: np.ndarray, end: str) -> tuple[np.ndarray, np.ndarray]:
-    edges = (bounds[:-1] if end == "start" else bounds[1:] - 1)[np.diff(bounds) > 0]
+def _trimmed(
+    data: np.ndarray, bounds: np.ndarray, end: str, kept: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    edges = (bounds[:-1] if end == "start" else bounds[1:] - 1)[
+        (np.diff(bounds) > 0) & np.logical_not(kept)
+    ]
     spaces = edges[data[edges] == ord(" ")]
     return np.delete(data, spaces), bounds - np.searchsorted(spaces, bounds)

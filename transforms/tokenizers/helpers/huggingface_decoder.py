@@ -26,7 +26,7 @@ def detokenizer_of(
     decoder = file.get("decoder") or {"type": None}
     match decoder.get("decoders", [decoder]):
         case [{"type": "ByteLevel"}]:
-            table = [_byte_level(piece) for piece in pieces]
+            table = [byte_level(piece) for piece in pieces]
             for token in file.get("added_tokens") or ():
                 table[token["id"]] = token["content"].encode()
             return Detokenizer(table)
@@ -58,7 +58,7 @@ def byte_or_text(piece: str) -> bytes:
     return bytes.fromhex(found[1]) if found else piece.encode()
 
 
-def _byte_level(piece: str) -> bytes:
+def byte_level(piece: str) -> bytes:
     try:
         return piece.translate(_TO_LATIN_1).encode("latin-1")
     except UnicodeEncodeError:
@@ -71,7 +71,7 @@ class _ByLibrary(Detokenizer):
     def __init__(self, compiled: Any, size: int) -> None:
         self._compiled, self._size = compiled, size
 
-    def decode(self, ids: pa.LargeListArray) -> pa.LargeStringArray:
+    def decode(self, ids: pa.LargeListArray, carry_on: Any = False) -> pa.LargeStringArray:
         return as_strings([self._text(lists.to_numpy(row.values)) for row in lists.whole(ids)])
 
     def decoder(self) -> Callable[[np.ndarray, bool], str]:

@@ -2,19 +2,42 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import Field, PositiveInt
 
 from corpusmill.schemas.errors import UsageError
-
-if TYPE_CHECKING:
-    from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
+from corpusmill.schemas.options import File, Flag, Options
+from corpusmill.transforms.readers.encoding import decode_side_file
 
 Fetched: TypeAlias = tuple[dict[str, Any], dict[str, bytes]]  # settings, and assets by name
 
 
+class TokenizerOptions(Options):
+    tokenizer: Annotated[str | None, Flag("T", path=True)] = Field(
+        None,
+        description="a Hugging Face name, tokenizer.json, a SentencePiece model, a WordPiece "
+        "vocab.txt, fastbpe:DIR, bytes, whitespace, jieba or chars",
+    )
+    lowercase: bool = Field(False, description="word splitters and WordPiece: fold the case")
+    stop_words: File | None = Field(None, description="word splitters: words to leave out")
+    user_dict: File | None = Field(None, description="jieba: more words")
+    vocab: File | None = Field(None, description="word splitters: use this vocabulary")
+    vocab_size: PositiveInt | None = Field(
+        None, description="word splitters: the most ids, the reserved ones included"
+    )
+    min_count: PositiveInt = Field(1, description="word splitters: leave rarer words unknown")
+    parse_special_tokens: bool = Field(
+        False, description="turn text that spells a special token into that token"
+    )
+    eos_token: Annotated[str | None, Flag("TOKEN")] = Field(
+        None, description="the end-of-text token, in place of the one that the tokenizer names"
+    )
+
+
 @dataclass(frozen=True)
 class Request:
-    options: "TokenizerOptions"
+    options: TokenizerOptions
     read: Callable[[str], bytes]
     reserved: tuple[str, ...] = ()
     encoding: str | None = None
@@ -33,17 +56,12 @@ class Request:
         return self.find(folder + slash + name)
 
     def text(self) -> str:
-        return self._decode(self.data, self.path)
+        return decode_side_file(self.data, self.path, self.encoding)
 
     def side_file(self, path: str) -> str:
         data = self.find(path)
         if data is None:
             raise UsageError("there is no such file", "Check the path.", file=path)
-        return self._decode(data, path)
-
-    def _decode(self, data: bytes, path: str) -> str:
-        from corpusmill.transforms.readers.encoding import decode_side_file
-
         return decode_side_file(data, path, self.encoding)
 
 

@@ -1,12 +1,13 @@
 """Seams: the places where a text may be cut without changing its tokens."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 REACH = 256  # the characters on each side that decide a place
 _NEAR = 64  # only one place of a kind is tried within this, which bounds the cost of a search
+_PATIENCE = 16  # failed tries, after which each one doubles the distance to the next
 _SPACES = [ord(char) for char in " \t\n\r\x0b\x0c\u3000"]
 _STOPS = [ord(char) for char in "。，！？；：、"]
 _NEVER = np.uint64(2**64 - 1)
@@ -14,38 +15,42 @@ _NEVER = np.uint64(2**64 - 1)
 Encode = Callable[[Sequence[str]], pa.LargeListArray]
 
 
-def find_seam(text: str, start: int, encode: Encode) -> int | None:
-    failed: set[str] = set()  # text that repeats itself shows the same window again and again
-    for place in _places(text, max(start, 1)):
-        window = text[max(place - REACH, 0) : place + REACH]
-        if window not in failed:
-            if _holds(window[:-REACH], window[-REACH:], encode):
-                return place
-            if len(failed) > REACH:
-                failed.clear()
-            failed.add(window)
+def find_seam(text: str, start: int, encode: Encode, overlap: bool = False) -> int | None:
+    """With `overlap`, the right side is to be encoded with the REACH characters before it."""
+    start, failures = max(start, 1), 0
+    while (place := _next_place(text, start)) is not None:
+        if _holds(
+            text[max(place - REACH, 0) : place], text[place : place + REACH], encode, overlap
+        ):
+            return place
+        # A try costs some 1,000 characters of encoding, and some texts have no seam at all.
+        failures += 1
+        start = place + 2 ** min(max(failures - _PATIENCE, 0), 16)
     return None
 
 
-def _holds(left: str, right: str, encode: Encode) -> bool:
+def _holds(left: str, right: str, encode: Encode, overlap: bool) -> bool:
     # Tokens that are counted off from the window's edge, such as digits in threes, can meet the
     # place by chance. They do not from three edges.
-    sides = [(left[shift:], right[: len(right) - shift]) for shift in range(min(3, len(left)))]
-    rows = (row.values for row in encode([text for a, b in sides for text in (a, b, a + b)]))
-    for first, second, both in zip(rows, rows, rows, strict=True):
+    for shift in range(min(3, len(left))):
+        a, b = left[shift:], right[: len(right) - shift]
+        first, second, both = (row.values for row in encode([a, b, a + b]))
+        second = both[len(first) :] if overlap else second
         if not (len(first) and len(second) and pa.concat_arrays([first, second]).equals(both)):
             return False
     return True
 
 
-def _places(text: str, start: int) -> Iterator[int]:
+def _next_place(text: str, start: int) -> int | None:
     end, step = len(text) - REACH + 1, 512
     while start < end:
         stop, origin = min(start + step, end), max(start - REACH, 0)
         window = text[origin : stop + REACH - 1].encode("utf-32-le", "surrogatepass")
         worth = _worth_trying(np.frombuffer(window, np.uint32))
-        yield from (np.flatnonzero(worth[start - origin : stop - origin]) + start).tolist()
+        if len(places := np.flatnonzero(worth[start - origin : stop - origin])):
+            return start + int(places[0])
         start, step = stop, min(step * 4, 1 << 15)
+    return None
 
 
 def _worth_trying(chars: np.ndarray) -> np.ndarray:

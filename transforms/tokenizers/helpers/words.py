@@ -25,7 +25,7 @@ _SCAN_RATIO = 10
 
 
 class WordSplitter(Tokenizer):
-    splits_words = True
+    splits_words, limits_words = True, False
     takes: ClassVar[tuple[str, ...]] = (
         "lowercase",
         "stop_words",

@@ -1,0 +1,45 @@
+"""GPT-2's vocab.json and merges.txt. They are stored as the tokenizer.json that does the same."""
+
+import orjson
+
+from corpusmill.schemas.errors import DataError
+from corpusmill.transforms.tokenizers.helpers import model_config
+from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, lines_of
+from corpusmill.transforms.tokenizers.huggingface import HuggingFace
+
+_ROBERTA = ("<s>", "</s>", "<unk>", "<pad>", {"content": "<mask>", "lstrip": True})
+_SPECIAL: dict[str, tuple] = dict.fromkeys(("roberta", "bart", "longformer"), _ROBERTA)
+_SPECIAL |= dict.fromkeys(("gpt2", "gptneo", "gptj", "opt"), ("<|endoftext|>",))
+
+
+class ByteBpe(HuggingFace):
+    @classmethod
+    def recognises(cls, request: Request) -> bool:
+        return request.path.endswith("vocab.json") and b'"added_tokens"' not in request.data
+
+    @classmethod
+    def fetch(cls, request: Request) -> Fetched:
+        with model_config.sound(request, "vocab.json"):
+            family, config = model_config.family_config(request, _SPECIAL)
+            lines = lines_of(
+                request.side_file(request.path.removesuffix("vocab.json") + "merges.txt")
+            )
+            if not family:
+                raise DataError(
+                    "vocab.json and merges.txt do not say how text is split into words",
+                    'If it is as in GPT-2, write {"tokenizer_class": "GPT2Tokenizer"} in a '
+                    "tokenizer_config.json beside them. Or give the model's tokenizer.json.",
+                    file=request.path,
+                )
+            vocab = orjson.loads(request.text())
+            merges = [line for line in lines if not line.startswith("#version")]
+            special = map(model_config.added_token, _SPECIAL[family])
+            byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+            file = {
+                "version": "1.0",
+                "added_tokens": [token for token in special if token["content"] in vocab],
+                "pre_tokenizer": byte_level,
+                "decoder": byte_level,
+                "model": {"type": "BPE", "vocab": vocab, "merges": merges},
+            }
+            return cls._configured(request, orjson.dumps(file), config)
