@@ -11,7 +11,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.input_changes import InputChanges, compare_inputs
 from corpusmill.pipelines.job import Job
 from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.schemas.manifest import MANIFEST, Input, Manifest
+from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec
 from corpusmill.schemas.options import flag, path_options
 from corpusmill.schemas.wording import some
 from corpusmill.transforms.materials import Materials
@@ -115,9 +115,14 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         if before != now and not (name in paths and before and now) and name != "on_error":
             same = False
             yield f"{flag(name)} was {_spelt(before)}, and is now {_spelt(now)}"
-    if same and (materials.spec, materials.digests) != (manifest.tokenizer, manifest.sources):
+    tokenizers = _without_commit(materials.spec), _without_commit(manifest.tokenizer)
+    if same and (tokenizers[0] != tokenizers[1] or materials.digests != manifest.sources):
         named = [flag(name) for name in paths if getattr(job.layout, name)]
         yield f"the content of {' or '.join(named)} differs"
+
+
+def _without_commit(spec: TokenizerSpec | None) -> Any:
+    return spec and (spec.kind, spec.settings | {"commit": None})
 
 
 def _spelt(value: Any) -> str:

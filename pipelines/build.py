@@ -60,6 +60,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
 
         rules = rules_of(job, inputs, base.manifest if base else None)
         kit = checked_kit(rules, materials, base)
+        notices += kit.tokenizer.notices() if kit.spec else []
         try_first_rows(inputs, rules, kit)
         claim(folder, rules.splits, previous)
         lanes = min(launch.most_workers or _MOST_LANES, _MOST_LANES)

@@ -92,7 +92,7 @@ def _anchored(values: dict[str, Any], folder: str) -> dict[str, Any]:
 
 
 def _path(key: str, text: str, folder: str, named: bool) -> str:
-    head = re.match(r"[\w.-]+=" if named else r"fastbpe:" if key == "tokenizer" else r"$^", text)
+    head = re.match(r"[\w.-]+=" if named else r"\w+:(?!//)" if key == "tokenizer" else r"$^", text)
     prefix = head[0] if head else ""
     rest = text.removeprefix(prefix)
     if key == "tokenizer" and not prefix and not os.path.lexists(_joined(folder, rest)):

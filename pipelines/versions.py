@@ -4,18 +4,12 @@ from importlib.metadata import version
 
 from corpusmill import __version__
 from corpusmill.schemas.manifest import TokenizerSpec
-
-_TOKENIZER_LIBRARIES = {
-    "huggingface": "tokenizers",
-    "wordpiece": "tokenizers",
-    "sentencepiece": "sentencepiece",
-    "jieba": "rjieba",
-}
+from corpusmill.transforms.tokenizers import tokenizer_class
 
 
 def versions(tokenizer: TokenizerSpec | None) -> dict[str, str]:
     """By package: corpusmill, NumPy, whose random numbers shuffle, and the tokenizer's library."""
     found = {"corpusmill": __version__, "numpy": version("numpy")}
-    if tokenizer and (library := _TOKENIZER_LIBRARIES.get(tokenizer.kind)):
+    if tokenizer and (library := tokenizer_class(tokenizer.kind).library):
         found[library] = version(library)
     return found

@@ -17,6 +17,7 @@ LIMITS = {
     "A label's": ("LABEL_BYTES", "a_bad_label_names_its_line_or_is_set_aside"),
     "Classes": ("BALANCED_LABELS", "too_many_labels_get_a_notice_and_no_balance"),
     "Distinct words": ("DISTINCT_WORDS", "too_many_distinct_words_are_refused"),
+    "Characters with": ("UNCUT_CHARACTERS", "a_giant_word_is_refused_before_it_is_tokenized"),
     "Tokens in": ("PAIR_TOKENS", "a_row_with_too_many_pairs_is_refused"),
     "Archives": ("ARCHIVE_DEPTH", "archives_nested_past_the_limit_are_refused"),
     "An Avro": ("AVRO_BLOCK_BYTES", "a_block_past_the_limit_is_refused"),

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.tokenizers import hub, is_hub_name, load_tokenizer
+from corpusmill.transforms.tokenizers import is_hub_name, load_tokenizer
+from corpusmill.transforms.tokenizers.helpers import hub
 from tests.conftest import ROOT
 from tests.transforms.tokenizers.kinds import fetch, load
 from tests.transforms.tokenizers.reference import write_model

@@ -11,7 +11,7 @@ from sentencepiece import SentencePieceProcessor
 from tokenizers import Padding, Tokenizer, Truncation, decoders, models, piece_normalizers
 
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.tokenizers.huggingface_encoder import SEPARATOR
+from corpusmill.transforms.tokenizers.helpers.huggingface_encoder import SEPARATOR
 from tests.transforms.tokenizers import kinds
 from tests.transforms.tokenizers.kinds import (
     BERT,

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
-from corpusmill.transforms.tokenizers import seams
+from corpusmill.transforms.tokenizers.helpers import seams
 from tests.transforms.tokenizers.kinds import ALL, GPT2, T5, hub_file, load, prose, ready
 
 fewer = settings(max_examples=settings().max_examples // 5)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.tokenizers import tokenizer as contract
+from corpusmill.transforms.tokenizers.helpers.seams import REACH
 from tests.transforms.tokenizers.kinds import ALL, BERT, GPT2, T5, ids_of, prose, ready, texts
 
 IDS = pa.large_list(pa.int64())
@@ -90,11 +91,11 @@ def test_a_long_text_is_encoded_in_fragments_with_the_same_tokens(name, monkeypa
     tokenizer = ready(name)
     batch = ["before", prose(random.Random(1), 4000), "", "z" * 3000, "after"]
     whole = tokenizer.encode(batch)
-    sizes, encode = [], tokenizer._encode
+    sizes, encode = [], tokenizer.tokenize
     monkeypatch.setattr(contract, "LONG_TEXT", 1000)
-    monkeypatch.setattr(tokenizer, "_encode", lambda t: sizes.extend(map(len, t)) or encode(t))
+    monkeypatch.setattr(tokenizer, "tokenize", lambda t: sizes.extend(map(len, t)) or encode(t))
     assert tokenizer.encode(batch).equals(whole)
-    assert max(sizes) <= 3000 < len(batch[1])
+    assert max(sizes) <= 3000 + REACH < len(batch[1])
 
 
 def test_the_table_of_tokenizers_imports_no_library():
