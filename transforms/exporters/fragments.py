@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
+from corpusmill.schemas.strings import as_strings, mask_of
 from corpusmill.transforms.recipes.recipe import MORE
-from corpusmill.transforms.tokenizers.spelling import as_strings, mask_of
 
 _SHORTEST = 1 << 16
 

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists, wire
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 from corpusmill.transforms.exporters.fragments import Fragment
 from corpusmill.transforms.recipes.recipe import MORE
-from corpusmill.transforms.tokenizers.spelling import as_strings
 
 
 class Lines(Exporter):

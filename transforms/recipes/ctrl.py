@@ -13,6 +13,7 @@ from corpusmill.schemas.counts import EMPTY, Counts
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers.ctrl.texts import (
@@ -22,7 +23,7 @@ from corpusmill.transforms.recipes.helpers.ctrl.texts import (
 )
 from corpusmill.transforms.recipes.helpers.ctrl.windows import LOOKAHEAD, SKIPPED_WINDOWS, Windows
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, end_lines
-from corpusmill.transforms.tokenizers.spelling import as_strings, check_ids
+from corpusmill.transforms.tokenizers.helpers.detokenize import check_ids
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 _FEATURES = ("input", "output")

@@ -15,10 +15,10 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.schemas.options import Options
 from corpusmill.schemas.schema import Records, Schema
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.tokenizers import load_tokenizer
-from corpusmill.transforms.tokenizers.spelling import as_strings
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer, TokenizerOptions
 
 SOURCE_ROW = "_row"  # see `Recipe.prepare`

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from corpusmill.dataset.decoding.bags import CharacterBag
 from corpusmill.schemas import lists
+from corpusmill.schemas.strings import as_strings, mask_of
 from corpusmill.transforms.exporters.json_values import is_text, with_nulls
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.tokenizers.spelling import as_strings, mask_of
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 _KINDS = {"Lu": "capitals", "L": "letters", "M": "accents", "N": "digits", "P": "punctuation"}

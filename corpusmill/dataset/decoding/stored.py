@@ -13,9 +13,9 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.grouping import RecordGroup, group_records
 from corpusmill.schemas.schema import Feature, Records, Schema, list_key
+from corpusmill.schemas.strings import as_strings
 from corpusmill.schemas.tfrecord.scanning import Payloads
 from corpusmill.transforms.exporters import json_values
-from corpusmill.transforms.tokenizers.spelling import as_strings
 
 
 def any_records(batch: Payloads, source: Source) -> Iterator[pa.Table]:

@@ -21,7 +21,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.inference import FeatureSurvey
 from corpusmill.schemas.schema import Feature, Schema, list_key
 from corpusmill.schemas.tensorflow_code import parsing_code
-from corpusmill.transforms.tokenizers.spelling import check_ids
+from corpusmill.transforms.tokenizers.helpers.detokenize import check_ids
 
 _STAGE = "Inspecting"
 _SAMPLED_FILES = 64  # of each split

@@ -32,7 +32,7 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(tmp_path, monkeypatch):
 
 
 def fetch_from(port, cache):
-    code = "from tests.tokenizing.kinds import fetch; fetch('nobody/nothing')"
+    code = "from tests.transforms.tokenizers.kinds import fetch; fetch('nobody/nothing')"
     env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
     env |= {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(cache), "NO_PROXY": "*"}
     run = [sys.executable, "-c", code]

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.tokenizers.spelling import mask_of
+from corpusmill.schemas.strings import mask_of
 
 NOT_FINITE = r"[-+]?(?i:nan|inf|infinity)"
 _FLOAT = rf"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|{NOT_FINITE}"

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.recipes.recipe import MORE, end_lines
-from corpusmill.transforms.tokenizers.spelling import as_strings
 
 
 def text_rows(texts: pa.Array | list[str], *, more: bool = False) -> pa.Table:

@@ -8,7 +8,7 @@ import numpy as np
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import UsageError
-from corpusmill.transforms.tokenizers.special import first_known
+from corpusmill.transforms.tokenizers.helpers.special import first_known
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 NAMES = {

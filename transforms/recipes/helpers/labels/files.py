@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.tokenizers.vocabulary import unescape, write_entries
+from corpusmill.transforms.tokenizers.helpers.vocabulary import unescape, write_entries
 
 _FIX = "Give one label a line, with or without its number, or JSON such as [NAME, ...]."
 _JSON = re.compile(r'\s*[\[{]\s*("|\d+\s*,)')

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError, suggest
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.readers.batch import Problem
 from corpusmill.transforms.recipes.helpers.labels.files import write_names
-from corpusmill.transforms.tokenizers.spelling import as_strings
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,18}")
 

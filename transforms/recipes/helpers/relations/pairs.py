@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
+from corpusmill.schemas.strings import as_strings, strings
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.helpers.labels.numbering import (
     reject_labels,
@@ -16,7 +17,6 @@ from corpusmill.transforms.recipes.helpers.relations.forms import read_sentences
 from corpusmill.transforms.recipes.helpers.relations.sentence import PER_TOKEN, Pair, Sentence
 from corpusmill.transforms.recipes.helpers.relations.trees import CYCLE, Forest
 from corpusmill.transforms.recipes.recipe import SOURCE_ROW
-from corpusmill.transforms.tokenizers.spelling import as_strings, strings
 
 NEGATIVE = "\0"  # the label of an added pair, until its task's no-relation class is known
 READY = (*PER_TOKEN, "task", "seq_len")

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import UsageError
-from corpusmill.transforms.tokenizers.spelling import as_strings
+from corpusmill.schemas.strings import as_strings
 
 
 def to_lines(rows: pa.Table, to: str) -> pa.Array:

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.schemas import lists, wire
+from corpusmill.schemas.strings import buffers, mask_of, strings
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.helpers.numerals import fit_int64, narrow, read_floats
-from corpusmill.transforms.tokenizers.spelling import buffers, mask_of, strings
 
 COMMENT = "comment line"
 _SEPARATORS = bytes(range(ord(" ") + 1)) + b":"

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.schemas.strings import mask_of
 from corpusmill.transforms.recipes.helpers import numerals
-from corpusmill.transforms.tokenizers.spelling import mask_of
 
 
 class Form(IntEnum):
