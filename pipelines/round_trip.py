@@ -123,10 +123,12 @@ class _Comparison:
             table = pa.table(dict(zip(recipe.token_columns(), texts, strict=False)))
         self._dropped.subtract((batch.dropped | dict.fromkeys(batch.problems, BAD_ROW)).values())
         table, owners = sound_rows(table, batch)
+        original = table
         for name in recipe.token_columns():
             if self._losses and name in table.column_names and len(table):
                 column = lists.whole(table[name])
-                passed = self._losses.apply(column, batch, owners, label_of(file, batch))
+                leads = original[lead].to_pylist() if (lead := recipe.follows(name)) else None
+                passed = self._losses.apply(column, batch, owners, label_of(file, batch), leads)
                 table = table.set_column(table.column_names.index(name), name, passed)
         if batch.ends.all() and batch.begins.all():
             return table

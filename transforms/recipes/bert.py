@@ -75,7 +75,7 @@ class Bert(Recipe, TokenizerOptions):
         return ("text",)
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        rows = text.tokenize(batch.texts(self.text), kit.tokenizer)
+        rows = text.tokenize(batch.texts(self.text), kit.tokenizer, batch.counts)
         batch.drop(lists.lengths(rows["text"]) == 0, EMPTY)
         return rows
 

@@ -90,7 +90,7 @@ class Classify(Recipe, TokenizerOptions):
         return list(map(msgspec.json.encode, zip(batch.texts(self.text), *labels, strict=True)))
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        rows = {"text": kit.tokenizer.encode(batch.texts(self.text))}
+        rows = {"text": kit.tokenizer.encode(batch.texts(self.text), batch.counts)}
         for name, column in self._sources.items():
             labels, from_folder = read_labels(batch, column)
             reject_labels(labels, batch.reject, self._allowed(name, kit))

@@ -93,9 +93,7 @@ class Ctrl(Recipe, TokenizerOptions):
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         texts = self._texts(batch, kit)
-        for characters, count in kit.tokenizer.losses(texts).items():
-            batch.counts.note(characters + _LOST, count)
-        tokens = kit.tokenizer.encode(texts)
+        tokens = kit.tokenizer.encode(texts, batch.counts)
         batch.drop((lists.lengths(tokens) == 0) & batch.begins & batch.ends, EMPTY)
         begins = lists.from_numpy(batch.begins.astype(np.uint8))
         return pa.Table.from_arrays([tokens, begins], ["text", "begins"])
@@ -138,7 +136,7 @@ class Ctrl(Recipe, TokenizerOptions):
             f"{count:,} {note.removesuffix(_LOST)} are lost: fastBPE has no token for them, "
             "here as in CTRL's script."
             for note, count in counts.notes.items()
-            if note.endswith(_LOST)
+            if note.endswith(_LOST) and kit.spec and kit.spec.kind == "fastbpe"
         ]
         skipped = counts.notes.get(SKIPPED_WINDOWS, 0)
         if skipped * 10 > counts.records + skipped:

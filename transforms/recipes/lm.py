@@ -74,6 +74,9 @@ class Lm(Recipe, TokenizerOptions):
     def columns(self) -> tuple[str, ...]:
         return (self.inputs, self.targets) if self.inputs and self.targets else (self.text,)
 
+    def follows(self, column: str) -> str | None:
+        return "inputs" if column == "targets" else None
+
     def token_columns(self) -> tuple[str, ...]:
         return ("inputs", "targets") if self.inputs else ("text",)
 
@@ -81,7 +84,9 @@ class Lm(Recipe, TokenizerOptions):
         return self.packing == "concat" and not self.inputs
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        tokens = [kit.tokenizer.encode(batch.texts(column)) for column in self.columns()]
+        first, *answers = map(batch.texts, self.columns())
+        tokens = [kit.tokenizer.encode(first, batch.counts)]
+        tokens += [kit.tokenizer.encode_after(first, each, batch.counts) for each in answers]
         flags = (_BEGINS * batch.begins + _ENDS * batch.ends + _PLAIN * batch.plain).astype(
             np.uint8
         )

@@ -212,6 +212,10 @@ class Recipe(Analyzing, Tracing, Options):
         gets none must be rejected or dropped. Other names that begin with `_` are taken.
         """
 
+    def follows(self, column: str) -> str | None:
+        """The token column from whose text this one carries on, as in `encode_after`."""
+        return None
+
     def token_columns(self) -> tuple[str, ...]:
         """The staged columns that came from `Tokenizer.encode`.
 

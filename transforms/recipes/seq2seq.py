@@ -87,7 +87,7 @@ class Seq2seq(Recipe, TokenizerOptions):
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         sides = []
         for texts in map(batch.texts, self.columns()):
-            sides.append(kit.tokenizer.encode(texts))
+            sides.append(kit.tokenizer.encode(texts, batch.counts))
             blank = np.fromiter(map(str.isspace, texts), bool, len(texts))
             batch.drop(blank | (lists.lengths(sides[-1]) == 0), EMPTY)
         return pa.Table.from_arrays(sides, _SIDES)

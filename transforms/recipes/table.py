@@ -85,7 +85,7 @@ class Table(Recipe, TokenizerOptions):
         checks.check_header(batch, staged, self._choices)
         columns = {_ROW: staged, SIZE: lists.from_numpy(staging.sizes(staged) // 4 + 4)}
         for name, path in zip(self.token_columns(), self._choices.texts, strict=True):
-            columns[name] = kit.tokenizer.encode(Conformer(None).texts(staged, path))
+            columns[name] = kit.tokenizer.encode(Conformer(None).texts(staged, path), batch.counts)
         notes = {"semicolons": "yes"} if getattr(batch, "delimiter", None) == ";" else {}
         if batch.form == "typed":
             notes["schema"] = restoring.pack_schema(batch.table().schema)

@@ -177,7 +177,7 @@ def _with_config(data: bytes, config: dict[str, Any], parse_special: bool) -> by
         for (kind, setting), key in _OVERRIDES.items():
             if step.get("type") == kind and isinstance(config.get(setting), bool):
                 step[key] = config[setting]
-    if config.get("add_prefix_space") is False and re.match("Llama|XLMRoberta", tokenizer_class):
+    if config.get("add_prefix_space") is False and tokenizer_class.startswith("Llama"):
         encoders.remove_prefix_space(file)
     known = {token["content"] for token in added}
     if more := [t for t in model_config.added_tokens(config) if t["content"] not in known]:

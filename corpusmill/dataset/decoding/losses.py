@@ -36,13 +36,25 @@ class Losses:
         self.texts = self.changed = self.unknown = 0
         self.first: Change | None = None
 
-    def apply(self, column: pa.Array, batch: Batch, owners: np.ndarray, file: str) -> pa.Array:
+    def apply(
+        self,
+        column: pa.Array,
+        batch: Batch,
+        owners: np.ndarray,
+        file: str,
+        leads: list | None = None,
+    ) -> pa.Array:
         """Texts, or lists of words, as they come back. `owners` are their rows in the batch."""
         begins, ends = batch.begins[owners], batch.ends[owners]
         if is_text(column.type):
             before = column.cast(pa.large_string()).fill_null("")
-            ids = self._numbered(self._tokenizer.encode(before.to_pylist()))
-            passed = after = self._decoded(ids, begins, ends)
+            if leads is None:
+                ids = self._numbered(self._tokenizer.encode(before.to_pylist()))
+                passed = after = self._decoded(ids, begins, ends)
+            else:  # the texts from which these carry on
+                leads = [lead or "" for lead in leads]
+                ids = self._numbered(self._tokenizer.encode_after(leads, before.to_pylist()))
+                passed = after = self._tokenizer.decode_after(self._tokenizer.encode(leads), ids)
         elif pa.types.is_large_list(column.type) and is_text(column.type.value_type):
             ids = self._numbered(self._tokenizer.encode_words(column))
             words = self._tokenizer.decode(lists.from_matrix(lists.values(ids)))

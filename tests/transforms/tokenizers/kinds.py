@@ -1,6 +1,7 @@
 """A tokenizer of each kind, for the tests that hold for all."""
 
 import io
+import json
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -49,7 +50,7 @@ def with_vocabulary(name, corpus, **options):
 
 
 @cache
-def sentencepiece_model():
+def sentencepiece_model(**options):
     from sentencepiece import SentencePieceTrainer
 
     model = io.BytesIO()
@@ -60,8 +61,23 @@ def sentencepiece_model():
         model_type="bpe",
         byte_fallback=True,
         minloglevel=2,
+        **options,
     )
     return model.getvalue()
+
+
+def llama_model():
+    """As Llama 2's was trained: every space is kept, and one more is put first."""
+    return sentencepiece_model(normalization_rule_name="identity", remove_extra_whitespaces=False)
+
+
+def folder_of(folder, files):
+    """Files by name: bytes, a path to copy, or a value to write as JSON."""
+    folder.mkdir(exist_ok=True)
+    for name, data in files.items():
+        data = data.read_bytes() if isinstance(data, Path) else data
+        (folder / name).write_bytes(data if isinstance(data, bytes) else json.dumps(data).encode())
+    return folder
 
 
 @cache

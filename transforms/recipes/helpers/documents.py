@@ -89,8 +89,10 @@ class Documents:
         sides = {}
         for name, side in ("inputs", text & (matrix[1] == 0)), ("targets", text & (matrix[1] == 1)):
             counts = np.diff(lists.bounds_of(side)[bounds])
-            sides[name] = self.tokenizer.decode(lists.from_lengths(ids[side], counts[real]))
-        return pa.table(sides)
+            sides[name] = lists.from_lengths(ids[side], counts[real])
+        prompts, answers = sides.values()
+        texts = self.tokenizer.decode(prompts), self.tokenizer.decode_after(prompts, answers)
+        return pa.table(list(texts), list(sides))
 
 
 def _matrix(found: Sequences) -> np.ndarray:

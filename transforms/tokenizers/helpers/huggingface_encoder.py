@@ -136,6 +136,11 @@ def remove_prefix_space(file: dict[str, Any]) -> bool:
             case {"type": "Metaspace"} if step.get("prepend_scheme") != "never":
                 step.pop("add_prefix_space", None)
                 step["prepend_scheme"] = "never"
+                if file["pre_tokenizer"].get("pretokenizers") == [
+                    {"type": "WhitespaceSplit"},
+                    step,
+                ]:
+                    file["pre_tokenizer"] = step  # T5's, whose words would else run together
             case {"type": "ByteLevel", "add_prefix_space": True}:
                 step["add_prefix_space"] = False
             case {"type": "PrefixSpace"}:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
+from corpusmill.schemas.counts import Counts
 from corpusmill.transforms.recipes.helpers.bert.vocabulary import HAN, continuing
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
@@ -46,11 +47,11 @@ class Corpus:
         return cls(ids, lists.offsets(rows["text"]), Units(sentences), Units(words))
 
 
-def tokenize(documents: list[str], tokenizer: Tokenizer) -> pa.Table:
+def tokenize(documents: list[str], tokenizer: Tokenizer, counts: Counts | None = None) -> pa.Table:
     """Each document's tokens as "text", and a mark for each token as "marks"."""
     lines = [document.split("\n") for document in documents]
     sentences = list(map(str.strip, chain.from_iterable(lines)))
-    tokens = tokenizer.encode(sentences)
+    tokens = tokenizer.encode(sentences, counts)
     starts = lists.offsets(tokens)
     marks = np.zeros(starts[-1] + 1, np.uint8)
     marks[_within_chinese_words(sentences, starts, tokenizer)] = _IN_CHINESE_WORD
