@@ -4,17 +4,17 @@ import apache_beam as beam
 
 from corpusmill.pipelines.publish import publish
 from corpusmill.pipelines.setting import Setting
+from corpusmill.transforms.exchange import Exchange
+from corpusmill.transforms.stage import Apply, Gather
 from corpusmill.transforms.staging import dedup
 from corpusmill.transforms.staging.blocks import plan_blocks
 from corpusmill.transforms.staging.encode import encode_block
-from corpusmill.transforms.staging.exchange import Exchange
 from corpusmill.transforms.staging.parts import digest_part, plan_parts
 from corpusmill.transforms.staging.shards import plan_shards
 from corpusmill.transforms.staging.shuffle import mix, plan_shuffle, scatter
 from corpusmill.transforms.staging.staging import tokenize_part
 from corpusmill.transforms.staging.tally import tally_records
 from corpusmill.transforms.staging.write import WriteShards
-from corpusmill.transforms.step import Gather, Spread, Step
 
 
 class Passes(beam.PTransform):
@@ -25,60 +25,60 @@ class Passes(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         setting = self._setting
         work, root = setting.work, setting.work.root
-        parts = begin | beam.Impulse() | Step(root, plan_parts, work) | "Parts" >> Spread()
-        pieces = parts | Step(root, tokenize_part, work)
-        digests = parts | Step(root, digest_part)
+        parts = begin | beam.Impulse() | Apply(root, plan_parts, work) | "Parts" >> beam.Reshuffle()
+        pieces = parts | Apply(root, tokenize_part, work)
+        digests = parts | Apply(root, digest_part)
         if work.rules.dedup:
             pieces = self._without_repeats(pieces)
         runs = (
             pieces
             | "Pieces" >> Gather()
-            | Step(root, plan_blocks, work)
-            | "Blocks" >> Spread()
-            | Step(root, encode_block, work)
+            | Apply(root, plan_blocks, work)
+            | "Blocks" >> beam.Reshuffle()
+            | Apply(root, encode_block, work)
             | "Encoded" >> Gather()
-            | Step(root, tally_records, work)
+            | Apply(root, tally_records, work)
         )
         if work.rules.shuffle:
             runs = (
                 runs
-                | Step(root, plan_shuffle, work)
-                | "Runs" >> Spread()
-                | Step(root, scatter, work)
+                | Apply(root, plan_shuffle, work)
+                | "Runs" >> beam.Reshuffle()
+                | Apply(root, scatter, work)
                 | "Records" >> Exchange(root, self._by_reference)
-                | Step(root, mix, work)
+                | Apply(root, mix, work)
                 | "Mixed" >> Gather()
             )
         shards = (
             runs
-            | Step(root, plan_shards, work, setting.shards, setting.number)
-            | "Shards" >> Spread()
+            | Apply(root, plan_shards, work, setting.shards, setting.number)
+            | "Shards" >> beam.Reshuffle()
             | WriteShards(work)
         )
         return (
             (shards, digests)
             | "Shards and digests" >> beam.Flatten()
             | "Written" >> Gather()
-            | Step(root, publish, work, setting.heading)
+            | Apply(root, publish, work, setting.heading)
         )
 
     def _without_repeats(self, pieces: beam.PCollection) -> beam.PCollection:
         setting = self._setting
         work, root = setting.work, setting.work.root
-        keys = pieces | Step(root, dedup.send_keys, setting.buckets)
+        keys = pieces | Apply(root, dedup.send_keys, setting.buckets)
         if setting.earlier_keys:
             paths = pieces.pipeline | beam.Create(setting.earlier_keys)
-            earlier = paths | Step(root, dedup.send_earlier_keys, setting.buckets)
+            earlier = paths | Apply(root, dedup.send_earlier_keys, setting.buckets)
             keys = (keys, earlier) | "All keys" >> beam.Flatten()
         repeats = (
             keys
             | "Keys" >> Exchange(root, self._by_reference)
-            | Step(root, dedup.find_repeats, work)
+            | Apply(root, dedup.find_repeats, work)
         )
-        summaries = pieces | Step(root, dedup.send_summary)
+        summaries = pieces | Apply(root, dedup.send_summary)
         return (
             (summaries, repeats)
             | "Pieces and repeats" >> beam.Flatten()
             | "Repeats" >> Exchange(root, self._by_reference)
-            | Step(root, dedup.drop_repeats, work)
+            | Apply(root, dedup.drop_repeats, work)
         )

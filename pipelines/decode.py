@@ -86,20 +86,20 @@ def decode_to_files(
 def _graph(pipeline: Any, job: Job) -> None:
     import apache_beam as beam
 
-    from corpusmill.transforms.step import Gather, Spread, Step
+    from corpusmill.transforms.stage import Apply, Gather
 
     _ = (
         pipeline
         | beam.Impulse()
-        | Step(job.work, steps.plan_bundles, job)
-        | "Bundles" >> Spread()
-        | Step(job.work, steps.plan_ranges, job)
-        | "Parts" >> Spread()
-        | Step(job.work, steps.decode_part, job)
+        | Apply(job.work, steps.plan_bundles, job)
+        | "Bundles" >> beam.Reshuffle()
+        | Apply(job.work, steps.plan_ranges, job)
+        | "Parts" >> beam.Reshuffle()
+        | Apply(job.work, steps.decode_part, job)
         | Gather()
-        | Step(job.work, steps.plan_outputs, job)
-        | "Outputs" >> Spread()
-        | Step(job.work, steps.write_output, job)
+        | Apply(job.work, steps.plan_outputs, job)
+        | "Outputs" >> beam.Reshuffle()
+        | Apply(job.work, steps.write_output, job)
     )
 
 

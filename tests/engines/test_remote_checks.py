@@ -18,7 +18,7 @@ from corpusmill.runners.remote import run as remote
 from corpusmill.runners.remote import services as remote_services
 from corpusmill.runners.remote.options import Target
 from corpusmill.schemas.errors import CorpusmillError, UsageError
-from corpusmill.transforms.step import Step
+from corpusmill.transforms.stage import Apply
 from tests.conftest import ROOT
 from tests.engines.servers import free_ports
 
@@ -155,7 +155,7 @@ def test_a_worker_with_other_code_refuses(monkeypatch, tmp_path):
 
     def run(name, workers_code):
         pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
-        _ = pipeline | beam.Impulse() | Step(str(tmp_path), note, name)
+        _ = pipeline | beam.Impulse() | Apply(str(tmp_path), note, name)
         monkeypatch.setattr(remote_code, "code_digest", lambda: "1+a")
         pipeline.visit(remote_code.SameCode())
         monkeypatch.setattr(remote_code, "code_digest", lambda: workers_code)

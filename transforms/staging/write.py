@@ -6,9 +6,9 @@ import apache_beam as beam
 from apache_beam.io.filesystem import CompressedFile, CompressionTypes
 from apache_beam.io.tfrecordio import _TFRecordSink
 
+from corpusmill.transforms.stage import Apply
 from corpusmill.transforms.staging.shards import Digesting, write_shard
 from corpusmill.transforms.staging.work import Work
-from corpusmill.transforms.step import Step
 
 _COMPRESSIONS = {
     "none": CompressionTypes.UNCOMPRESSED,
@@ -29,7 +29,7 @@ class WriteShards(beam.io.WriteToTFRecord):
         self._work = work
 
     def expand(self, plans: beam.PCollection) -> beam.PCollection:
-        return plans | Step(self._work.root, write_shard, self._work, shard_sink(self._work))
+        return plans | Apply(self._work.root, write_shard, self._work, shard_sink(self._work))
 
 
 def shard_sink(work: Work) -> Callable[[Digesting, Iterable[bytes]], None]:

@@ -17,7 +17,7 @@ from packaging.version import Version
 import corpusmill
 from corpusmill.runners.code import PACKAGE, code_digest, sources
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.transforms.step import Step
+from corpusmill.transforms.stage import Stage
 
 _FIX = "Build their image from the same source, or add --ship_code."
 _WHEEL = "Wheel-Version: 1.0\nGenerator: corpusmill\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -26,9 +26,9 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: corpusmill\nRoot-Is-Purelib: true\nTag:
 class SameCode(PipelineVisitor):
     """Makes every step refuse a worker with other code, which could write other bytes."""
 
-    def enter_composite_transform(self, node: Any) -> None:
-        if isinstance(node.transform, Step):
-            node.transform.require(partial(_expect_code, code_digest()))
+    def visit_transform(self, node: Any) -> None:
+        if isinstance(stage := getattr(node.transform, "fn", None), Stage):
+            stage.checks.append(partial(_expect_code, code_digest()))
 
 
 def _expect_code(submitted: str) -> None:

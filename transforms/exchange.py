@@ -9,7 +9,7 @@ import apache_beam as beam
 import msgspec
 
 from corpusmill import storage
-from corpusmill.transforms.step import Step
+from corpusmill.transforms.stage import Apply
 
 Parcels: TypeAlias = list[tuple[str, bytes]]  # a key ends in a number: "7" or "train/7"
 _Place: TypeAlias = tuple[str, int, int]  # a file's name or a key, an offset, and a length
@@ -36,8 +36,8 @@ class Exchange(beam.PTransform):
     def expand(self, parcels: beam.PCollection) -> beam.PCollection:
         work = self._work
         send, receive = (spill, fetch) if self._by_reference else (post, collect)
-        keyed = parcels | Step(work, send, work) | "Key" >> beam.Map(_pair)
-        return keyed | beam.GroupByKey() | Step(work, receive, work)
+        keyed = parcels | Apply(work, send, work) | "Key" >> beam.Map(_pair)
+        return keyed | beam.GroupByKey() | Apply(work, receive, work)
 
 
 def _pair(parcel: Any) -> tuple[str, Any]:
