@@ -7,9 +7,11 @@ from corpusmill.transforms.tokenizers.helpers import model_config
 from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, lines_of
 from corpusmill.transforms.tokenizers.huggingface import HuggingFace
 
-_ROBERTA = ("<s>", "</s>", "<unk>", "<pad>", {"content": "<mask>", "lstrip": True})
-_SPECIAL: dict[str, tuple] = dict.fromkeys(("roberta", "bart", "longformer"), _ROBERTA)
-_SPECIAL |= dict.fromkeys(("gpt2", "gptneo", "gptj", "opt"), ("<|endoftext|>",))
+_GPT2 = dict.fromkeys(("eos_token", "unk_token"), "<|endoftext|>")
+_ROBERTA = {f"{role}_token": f"<{role}>" for role in ("unk", "pad", "mask")}
+_ROBERTA |= {"bos_token": "<s>", "eos_token": "</s>"}
+_DEFAULTS = dict.fromkeys(("roberta", "bart", "longformer"), _ROBERTA)
+_DEFAULTS |= dict.fromkeys(("gpt2", "gptneo", "gptj", "opt"), _GPT2)
 
 
 class ByteBpe(HuggingFace):
@@ -20,7 +22,7 @@ class ByteBpe(HuggingFace):
     @classmethod
     def fetch(cls, request: Request) -> Fetched:
         with model_config.sound(request, "vocab.json"):
-            family, config = model_config.family_config(request, _SPECIAL)
+            family, config = model_config.family_config(request, _DEFAULTS)
             lines = lines_of(
                 request.side_file(request.path.removesuffix("vocab.json") + "merges.txt")
             )
@@ -33,13 +35,11 @@ class ByteBpe(HuggingFace):
                 )
             vocab = orjson.loads(request.text())
             merges = [line for line in lines if not line.startswith("#version")]
-            special = map(model_config.added_token, _SPECIAL[family])
             byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
             file = {
                 "version": "1.0",
-                "added_tokens": [token for token in special if token["content"] in vocab],
                 "pre_tokenizer": byte_level,
                 "decoder": byte_level,
                 "model": {"type": "BPE", "vocab": vocab, "merges": merges},
             }
-            return cls._configured(request, orjson.dumps(file), config)
+            return cls._configured(request, orjson.dumps(file), _DEFAULTS[family] | config)

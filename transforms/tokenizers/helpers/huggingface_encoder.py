@@ -19,6 +19,7 @@ COMPILES = hasattr(tokenizers.Tokenizer, "compile")  # 1.x does. transformers ne
 # An added token of our own, put between short texts to encode many in one call. It is ASCII, so
 # joining widens no string, and it cannot overlap itself.
 SEPARATOR = "\x01\x02\x03\x04"
+_NEWER_KEYS = ("version", "role_to_token", "piece_normalizer")  # which 0.23 refuses
 _GROUP = 512
 _SHORT = 4000  # characters; the library's cost for each text is small beside a longer one's
 _PROBES = ("a b", " c ", "", "\nd\n", "É1", "2", "  ", "e", "'s", "\u0301中")
@@ -109,7 +110,8 @@ def load(file: dict[str, Any], *added: str) -> Any:
         what = "this tokenizer.json was saved by tokenizers 1.x, and 0.x is installed"
         raise UsageError(what, "Give the model's original file, or install tokenizers 1.x.")
     else:
-        os.environ["TOKENIZERS_PARALLELISM"], file["version"] = "false", "1.0"
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        file = {key: value for key, value in file.items() if key not in _NEWER_KEYS}
     try:
         tokenizer = tokenizers.Tokenizer.from_str(orjson.dumps(file).decode())
     except Exception as error:  # 0.23 raises nothing narrower
