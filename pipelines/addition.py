@@ -49,7 +49,7 @@ def plan_addition(
 def check_rewritable(dataset: Dataset) -> None:
     """Refuses a manifest that would lose keys if this version wrote it again."""
     data = storage.read_bytes(storage.join(dataset.folder, MANIFEST))
-    if unknown := dataset.manifest.unknown_keys(data):
+    if unknown := unknown_keys(dataset.manifest, data):
         raise _unknown(dataset, unknown)
 
 

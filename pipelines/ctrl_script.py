@@ -38,6 +38,10 @@ def make_tf_records(
         dataset = Dataset.find(folder)
         assert dataset is not None
         storage.rename(dataset.path(dataset.shards()[0]), target)
+    except DataError as error:
+        if "--" in error.fix:  # the advice names flags that this command lacks
+            error.fix = "Mend the file, or use `corpusmill build ctrl`, which has options for this."
+        raise
     finally:
         storage.delete_tree(folder)
     counts = dataset.manifest.counts

@@ -152,10 +152,6 @@ class Manifest(_Entry):
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
 
-    def unknown_keys(self, data: bytes) -> list[str]:
-        """The keys of `data`, from which this was read, that writing it again would erase."""
-        return list(_missing_keys(json.loads(data), self.model_dump(mode="json"), ""))
-
     @classmethod
     def from_bytes(cls, data: bytes, path: str) -> Self:
         fix = "Restore it from a copy, or build the dataset again into a new folder."
@@ -177,6 +173,11 @@ class Manifest(_Entry):
         except (ValueError, KeyError, TypeError, RecursionError):
             what = "the manifest is damaged, or is not corpusmill's"
             raise DataError(what, fix, file=path) from None
+
+
+def unknown_keys(model: BaseModel, data: bytes) -> list[str]:
+    """The keys of the JSON from which `model` was read that writing it again would erase."""
+    return list(_missing_keys(json.loads(data), model.model_dump(mode="json"), ""))
 
 
 def _missing_keys(read: Any, kept: Any, place: str) -> Iterator[str]:

@@ -13,7 +13,15 @@ from corpusmill import storage
 from corpusmill.dataset.dataset import read_manifest
 from corpusmill.dataset.folder import clear_work, refuse_foreign
 from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.schemas.manifest import MANIFEST, PENDING, WORK, Inside, Manifest
+from corpusmill.schemas.manifest import (
+    FORMAT_VERSION,
+    MANIFEST,
+    PENDING,
+    WORK,
+    Inside,
+    Manifest,
+    unknown_keys,
+)
 
 
 class _Pending(BaseModel):
@@ -57,7 +65,7 @@ def commit(
     stale = sorted({file.name for file in before} - {file.name for file in manifest.stored()})
     pending = _Pending(run=run, moves=moves, stale=stale, manifest=manifest)
     _place(folder, PENDING, pending.model_dump_json(by_alias=True).encode())
-    finish_publish(folder)
+    _finish(folder, pending)
 
 
 def finish_publish(folder: str) -> bool:
@@ -65,11 +73,20 @@ def finish_publish(folder: str) -> bool:
     path = storage.join(folder, PENDING)
     if not storage.stat(path):
         return False
+    data = storage.read_bytes(path)
     try:
-        pending = _Pending.model_validate_json(storage.read_bytes(path))
+        pending = _Pending.model_validate_json(data)
     except ValidationError:
         fix = "Build the dataset again into a new folder."
         raise DataError("the pending manifest is damaged", fix, file=path) from None
+    if pending.manifest.format_version > FORMAT_VERSION or unknown_keys(pending, data):
+        what = "a later corpusmill was stopped while publishing here"
+        raise DataError(what, "Upgrade corpusmill, and run the build again.", file=folder)
+    _finish(folder, pending)
+    return True
+
+
+def _finish(folder: str, pending: _Pending) -> None:
     sizes = {file.name: file.bytes for file in pending.manifest.stored()}
 
     def move(name: str) -> None:
@@ -85,8 +102,7 @@ def finish_publish(folder: str) -> bool:
     _place(folder, MANIFEST, pending.manifest.to_bytes())
     storage.delete(storage.join(folder, name) for name in pending.stale if name not in sizes)
     clear_work(folder)
-    storage.delete([path])
-    return True
+    storage.delete([storage.join(folder, PENDING)])
 
 
 def _place(folder: str, name: str, data: bytes) -> None:

@@ -1,64 +1,14 @@
-"""Which files an INPUT names, and what bad input gets."""
+"""What a build makes of its inputs, and what bad input gets."""
 
 import gzip
 import json
-import os
 
 import pytest
 
-from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.inputs import list_inputs
+from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.staging import parts
 from tests.jobs import build, main, rows, without_beam
 from tests.pipelines.samples import STORY, texts, write_jsonl
-
-
-def listed(tmp_path, *names, notices=None):
-    sources = [("train", f"{tmp_path}/{name}") for name in names]
-    found = list_inputs(sources, f"{tmp_path}/in/out", [] if notices is None else notices)
-    return [(os.path.relpath(each.path, tmp_path), each.subfolder) for each in found]
-
-
-def touch(tmp_path, *names):
-    for name in names:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text("text")
-
-
-def test_a_folder_is_sorted_and_its_litter_passed_over(tmp_path):
-    litter = ["in/.DS_Store", "in/_SUCCESS", "in/.git/config", "in/out/manifest.json"]
-    touch(tmp_path, "z.txt", "in/b/2.txt", "in/a.txt", "in/_a.txt", *litter)
-    assert listed(tmp_path, "z.txt", "in") == [
-        ("z.txt", None),
-        ("in/_a.txt", None),
-        ("in/a.txt", None),
-        ("in/b/2.txt", "b"),
-    ]
-
-
-def test_names_that_look_like_globs_or_twins_are_taken_as_they_stand(tmp_path):
-    touch(tmp_path, "a[1].txt", "b,c.txt", "d[2]/e.txt", "f,g/h.txt")
-    found = listed(tmp_path, "a[1].txt", "b,c.txt", "d[2]", "f,g")
-    assert [path for path, _ in found] == ["a[1].txt", "b,c.txt", "d[2]/e.txt", "f,g/h.txt"]
-
-
-def test_a_file_named_twice_is_read_once(tmp_path):
-    touch(tmp_path, "a.txt", "b.txt")
-    notices = []
-    assert listed(tmp_path, "b.txt", "*.txt", notices=notices) == [("b.txt", None), ("a.txt", None)]
-    assert "b.txt" in notices[0]
-
-
-def test_one_file_may_be_aligned_with_several(tmp_path):
-    touch(tmp_path, "a.en", "a.de", "a.fr")
-    assert len(listed(tmp_path, f"a.en,{tmp_path}/a.de", f"a.en,{tmp_path}/a.fr")) == 2
-
-
-def test_aligned_globs_are_paired_only_where_their_names_agree(tmp_path):
-    touch(tmp_path, "train.en", "train.de", "valid.en", "valid.de", "train.fr", "test.fr")
-    assert len(listed(tmp_path, f"*.en,{tmp_path}/*.de")) == 2
-    with pytest.raises(DataError, match=r"train\.en would be paired with .*test\.fr"):
-        listed(tmp_path, f"*.en,{tmp_path}/*.fr")
 
 
 def test_a_vocabulary_needs_a_train_split(tmp_path):

@@ -73,3 +73,16 @@ def test_the_public_names_are_these():
         "TokenizeRows",
     ]
     assert all(getattr(m, name) for m in (corpusmill, transforms) for name in m.__all__)
+
+
+def test_a_bad_row_is_not_answered_with_a_flag_that_the_transforms_lack(tmp_path):
+    import apache_beam as beam
+
+    (tmp_path / "a.jsonl").write_text('{"text": "rye"}\n{"text": \n')
+    tokenize = transforms.TokenizeRows(transforms.Layout("lm", tokenizer="bytes"))
+    for steps in transforms.ReadRows(tmp_path / "a.jsonl"), beam.Create([{"text": [1]}]) | tokenize:
+        pipeline = beam.Pipeline("FnApiRunner")
+        _ = pipeline | steps
+        with pytest.raises(Exception, match=r"JSON is broken|holds a list") as failed:
+            pipeline.run()
+        assert "--on-error" not in str(failed.value)

@@ -1,0 +1,149 @@
+"""Which files an INPUT names."""
+
+import os
+
+import pytest
+
+from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.transforms.inputs import list_inputs
+from tests.jobs import build
+from tests.pipelines.samples import STORY
+
+
+def listed(tmp_path, *names, notices=None, exclude=()):
+    sources = [("train", f"{tmp_path}/{name}") for name in names]
+    found = list_inputs(sources, f"{tmp_path}/in/out", [] if notices is None else notices, exclude)
+    return [(os.path.relpath(each.path, tmp_path), each.subfolder) for each in found]
+
+
+def touch(tmp_path, *names):
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("text")
+
+
+def test_a_folder_is_sorted_and_its_litter_passed_over(tmp_path):
+    litter = ["in/.DS_Store", "in/_SUCCESS", "in/.git/config", "in/out/manifest.json"]
+    touch(tmp_path, "z.txt", "in/b/2.txt", "in/a.txt", "in/_a.txt", *litter)
+    assert listed(tmp_path, "z.txt", "in") == [
+        ("z.txt", None),
+        ("in/_a.txt", None),
+        ("in/a.txt", None),
+        ("in/b/2.txt", "b"),
+    ]
+
+
+def test_names_that_look_like_globs_or_twins_are_taken_as_they_stand(tmp_path):
+    touch(tmp_path, "a[1].txt", "b,c.txt", "d[2]/e.txt", "f,g/h.txt")
+    found = listed(tmp_path, "a[1].txt", "b,c.txt", "d[2]", "f,g")
+    assert [path for path, _ in found] == ["a[1].txt", "b,c.txt", "d[2]/e.txt", "f,g/h.txt"]
+
+
+def test_a_file_named_twice_is_read_once(tmp_path):
+    touch(tmp_path, "a.txt", "b.txt")
+    notices = []
+    assert listed(tmp_path, "b.txt", "*.txt", notices=notices) == [("b.txt", None), ("a.txt", None)]
+    assert "b.txt" in notices[0]
+
+
+def test_one_file_may_be_aligned_with_several(tmp_path):
+    touch(tmp_path, "a.en", "a.de", "a.fr")
+    assert len(listed(tmp_path, f"a.en,{tmp_path}/a.de", f"a.en,{tmp_path}/a.fr")) == 2
+
+
+def test_aligned_globs_are_paired_only_where_their_names_agree(tmp_path):
+    touch(tmp_path, "train.en", "train.de", "valid.en", "valid.de", "train.fr", "test.fr")
+    assert len(listed(tmp_path, f"*.en,{tmp_path}/*.de")) == 2
+    with pytest.raises(DataError, match=r"train\.en would be paired with .*test\.fr"):
+        listed(tmp_path, f"*.en,{tmp_path}/*.fr")
+
+
+def names(tmp_path, *inputs, **options):
+    return [path for path, _ in listed(tmp_path, *inputs, **options)]
+
+
+@pytest.mark.parametrize(
+    ("glob", "left"),
+    [
+        ("*.bak", ["a.txt", "old/b.txt"]),
+        ("old", ["a.bak", "a.txt"]),
+        ("old/", ["a.bak", "a.txt"]),
+        ("./in/old/*.txt", ["a.bak", "a.txt", "old/c.bak"]),
+        ("ROOT/in/a.*", ["old/b.txt", "old/c.bak"]),
+        ("in", ["a.bak", "a.txt", "old/b.txt", "old/c.bak"]),
+    ],
+)
+@pytest.mark.parametrize("name", ["in", "in/*"])
+def test_exclude_matches_names_and_the_ends_of_paths(tmp_path, name, glob, left):
+    touch(tmp_path, "in/a.txt", "in/a.bak", "in/old/b.txt", "in/old/c.bak")
+    found = names(tmp_path, name, exclude=[glob.replace("ROOT", str(tmp_path))])
+    assert found == [f"in/{each}" for each in left]
+
+
+def test_exclude_takes_files_that_the_shell_listed_but_not_all(tmp_path):
+    touch(tmp_path, "a.txt", "b.tmp")
+    assert names(tmp_path, "a.txt", "b.tmp", exclude=["*.tmp"]) == ["a.txt"]
+    with pytest.raises(DataError, match="--exclude matches every"):
+        listed(tmp_path, "", exclude=["*.tmp", "a.*"])
+
+
+@pytest.mark.parametrize("suffix", [".tmp", ".TMP", ".part", ".crdownload", "._COPYING_"])
+def test_a_file_that_may_be_unfinished_is_read_with_a_notice(tmp_path, suffix):
+    touch(tmp_path, f"in/a.jsonl{suffix}")
+    notices = []
+    assert len(listed(tmp_path, "in", notices=notices)) == 1
+    assert f"--exclude '*{suffix}'" in notices[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["_temporary/0/part-0.json", "_metadata", "_common_metadata", "_committed_123"]
+)
+def test_sparks_working_files_are_passed_over(tmp_path, name):
+    touch(tmp_path, "in/day=1/part-0.json", f"in/day=1/{name}")
+    notices = []
+    assert names(tmp_path, "in", notices=notices) == ["in/day=1/part-0.json"]
+    assert name in notices[0]
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/00000000000000000000.json", "Delta"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+@pytest.mark.parametrize("name", ["in", "in/t"])
+def test_a_table_with_a_log_is_refused(tmp_path, name, log, kind):
+    touch(tmp_path, "in/t/part-0.parquet", f"in/t/{log}")
+    with pytest.raises(DataError, match=f"in/t: this is an? {kind} table"):
+        listed(tmp_path, name)
+
+
+@pytest.mark.parametrize(
+    ("data", "readme", "read"),
+    [
+        ("data/train.parquet", "# Card", False),
+        ("train.jsonl.gz", "# Card", False),
+        ("train.txt", "---\nlicense: mit\n---\n", False),
+        ("train.txt", "\ufeff---\r\nlicense: mit\r\n---\r\n", False),
+        ("chapter.txt", "# A document among others", True),
+        ("page.md", "---\ntitle: A page among others\n---\n", True),
+    ],
+)
+def test_a_readme_is_passed_over_where_it_describes_the_data(tmp_path, data, readme, read):
+    touch(tmp_path, f"in/{data}")
+    (tmp_path / "in" / "README.md").write_bytes(readme.encode())
+    notices = []
+    assert ("in/README.md" in names(tmp_path, "in", notices=notices)) == read
+    assert ["README.md" in each for each in notices] == ([] if read else [True])
+    assert "in/README.md" in names(tmp_path, "in", "in/README.md")
+
+
+@pytest.mark.parametrize("name", ["in", "in/*"])
+def test_a_dataset_inside_an_input_is_named_with_both_ways_on(tmp_path, name):
+    touch(tmp_path, "in/a.txt", "in/other/manifest.json")
+    build(tmp_path, "lm", STORY, tokenizer="bytes", output=tmp_path / "in" / "old" / "lm")
+    with pytest.raises(UsageError, match=r"(?s)old/lm: .*dataset.*its own.*--exclude 'old/lm'"):
+        listed(tmp_path, name)
+    assert names(tmp_path, name, exclude=["old/lm"]) == ["in/a.txt", "in/other/manifest.json"]
