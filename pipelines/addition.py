@@ -11,7 +11,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.input_changes import InputChanges, compare_inputs
 from corpusmill.pipelines.job import Job
 from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec
+from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec, unknown_keys
 from corpusmill.schemas.options import flag, path_options
 from corpusmill.schemas.wording import some
 from corpusmill.transforms.materials import Materials
@@ -39,7 +39,7 @@ def plan_addition(
     changes = compare_inputs(manifest.inputs, inputs)
     _refuse_changes(changes, dataset, job.layout.heeds_folders)
     notices += _notices(changes)
-    updates = {before.identity: now for before, now in changes.same if now != before}
+    updates = {before.identity: now for before, now in changes.same if now is not before}
     if not updates:
         return Addition(changes.new, None)
     updated = [updates.get(each.identity, each) for each in manifest.inputs]

@@ -59,7 +59,7 @@ def compare_inputs(earlier: Sequence[Input], inputs: Sequence[Input]) -> InputCh
     changed += left.match(lambda file: file.identity[:2])
     changed += left.match(_content, lambda before: may_be_renamed(before) and before.bytes > 0)
     changed += left.match(_finished_paths, lambda before: before.identity in away)
-    same = [(before, _with_digests_of(before, now)) for before, now in same]
+    same = [(before, _updated(before, now)) for before, now in same]
     return InputChanges(same, changed, left.files, left.earlier)
 
 
@@ -118,8 +118,12 @@ def _start_alike(before: Input, now: Input) -> bool:
     return len({storage.read_bytes(each.path, 0, 1 << 20) for each in (before, now)}) == 1
 
 
-def _with_digests_of(before: Input, now: Input) -> Input:
-    twin = before.twin and now.twin and _with_digests_of(before.twin, now.twin)
+def _updated(before: Input, now: Input) -> Input:
+    """The manifest's entry for a file of the same content: `before` itself, if that holds."""
+    twin = before.twin and now.twin and _updated(before.twin, now.twin)
+    place = now.path, now.modified, now.subfolder
+    if twin is before.twin and place == (before.path, before.modified, before.subfolder):
+        return before
     return now.model_copy(update={"digest": before.digest, "twin": twin})
 
 
