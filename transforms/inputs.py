@@ -12,7 +12,7 @@ from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset, read_manifest
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
-from corpusmill.schemas.wording import some
+from corpusmill.schemas.wording import plural, some
 from corpusmill.storage import FileInfo
 
 _WILD = re.compile(r"[*?\[]")
@@ -140,7 +140,7 @@ class _Lister:
             return []
         first, second = ([info for info, _ in self._search(side)] for side in name.split(","))
         if len(first) != len(second):
-            what = f"the two sides name {len(first)} and {len(second)} files, so they do not pair"
+            what = f"the two sides name {len(first)} and {plural(len(second), 'file')}"
             raise DataError(what, "Give each file its aligned twin.", file=name)
         pairs = list(zip(first, second, strict=True))
         for (a, b), *marks in zip(pairs, _distinctions(first), _distinctions(second), strict=True):

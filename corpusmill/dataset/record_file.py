@@ -12,6 +12,7 @@ from corpusmill.schemas.tfrecord import framing
 from corpusmill.schemas.tfrecord.inflating import Compression
 from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES, Payloads, read_payloads
+from corpusmill.schemas.wording import plural
 
 _RESTORE = "Restore it from a copy, or build the dataset again. `corpusmill verify` checks it all."
 
@@ -102,7 +103,7 @@ class RecordFile:
     def check_count(self, count: int, reached: int) -> None:
         """Raises unless a shard that was read to its end had the manifest's number of records."""
         if count != self.records:
-            what = f"the shard ends at offset {reached} after {count} records"
+            what = f"the shard ends at offset {reached} after {plural(count, 'record')}"
             what += f", and the manifest says that it has {self.records}"
             raise DataError(what, _RESTORE, file=self.path)
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Feature, Kind
+from corpusmill.schemas.wording import plural
 
 FIELDS: dict[Kind, int] = {"bytes": 1, "float": 2, "int64": 3}  # of tf.train.Feature
 ABSENT = -1
@@ -166,7 +167,7 @@ def check_lengths(feature: Feature, groups: np.ndarray, present: np.ndarray | No
     counts = np.diff(groups) if present is None else np.diff(groups)[present]
     if len(wrong := counts[counts != feature.length]):
         raise DataError(
-            f"the feature {feature.name!r} has a list of {wrong[0]} values, "
+            f"the feature {feature.name!r} has a list of {plural(wrong[0], 'value')}, "
             f"and its schema says {feature.length}",
             "Make the lists one length, or leave the feature's length open.",
         )

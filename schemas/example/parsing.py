@@ -13,6 +13,7 @@ from corpusmill.schemas.example import features as example
 from corpusmill.schemas.example.feature_lists import feature_list_entries
 from corpusmill.schemas.example.strict import parse_strictly
 from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.schemas.wording import plural
 
 LISTS = "##SEQUENCE##"  # the column in which the decoder nests the feature lists
 _INTEGER_STEPS = pa.large_list(pa.large_list(pa.int64()))
@@ -142,7 +143,8 @@ def _checked(feature: Feature, column: pa.Array) -> pa.Array:
         counts = counts[example.valid(values)]
     if len(wrong := counts[counts != feature.length]):
         raise _Misfit(
-            f"has {wrong[0]} values of {feature.name!r} where the schema says {feature.length}"
+            f"has {plural(wrong[0], 'value')} of {feature.name!r} "
+            f"where the schema says {feature.length}"
         )
     if feature.sequence and feature.length == 1:
         bounds = np.ascontiguousarray(lists.offsets(column))

@@ -27,7 +27,6 @@ WORDS = [
     "café",
 ]
 # Small parts and blocks, so that each pass has work for both workers.
-SMALL = ["--part-size", "8KB", "--shards", "3"]
 JOBS = {
     "lm": "lm {0}/docs --tokenizer openai-community/gpt2 --length 64",
     "shuffled": "lm {0}/docs --tokenizer bytes --length 256 --packing best-fit "
@@ -44,8 +43,9 @@ JOBS = {
 }
 
 
-def job(name, corpora):
-    return ["build", *(each.format(corpora) for each in JOBS[name].split()), *SMALL]
+def job(name, corpora, part_size="8KB"):
+    small = ["--part-size", part_size, "--shards", "3"]
+    return ["build", *(each.format(corpora) for each in JOBS[name].split()), *small]
 
 
 def write_corpora(folder):

@@ -111,7 +111,7 @@ def test_from_s3_to_s3(s3, network, server, installed, corpora, tmp_path):
 
 
 def test_a_killed_worker_changes_no_byte(server, pool, flink, installed, corpora, tmp_path):
-    build = [*job("shuffled", corpora), "--part-size", "1KB"]
+    build = job("shuffled", corpora, part_size="1KB")
     write_config(tmp_path, restarts())
     logged, earlier = len(server.log.read_text()), len(started_workers(pool))
     process = installed.start(

@@ -36,7 +36,9 @@ def test_a_killed_build_leaves_a_whole_dataset_and_carries_on(tmp_path, engine, 
     shutil.copytree(out, saved)
     old = Dataset.find(str(out)).shards()
     write_jsonl(tmp_path / "in" / "2.jsonl", [*texts(35, 2), {}])
-    flags += ["--overwrite", "--shards=1"] if change == "overwrite" else []
+    if change == "overwrite":
+        flags.remove("--shards=2")
+        flags += ["--overwrite", "--shards=1"]
     run()
     new, wanted = Dataset.find(str(out)).shards(), files_of(out)
 

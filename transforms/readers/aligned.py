@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading, Source
 from corpusmill.transforms.readers.content import Content
@@ -49,7 +50,7 @@ def _check_rest(
         blank = blank and isinstance(line, str) and not line.strip()
     if not blank:
         raise DataError(
-            f"it has {counts[0]:,} lines, and {paths[1]} has {counts[1]:,}",
+            f"it has {plural(counts[0], 'line')}, and {paths[1]} has {counts[1]:,}",
             "Aligned files must have the same number of lines.",
         )
 

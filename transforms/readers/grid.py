@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Problem
 from corpusmill.transforms.readers.table_batch import TableBatch
 
@@ -34,7 +35,7 @@ def noted(batches: Iterator[TableBatch], titles: int) -> Iterator[TableBatch]:
 
 def extra_cells(count: int, width: int) -> Problem:
     return Problem(
-        f"the row has {count} cells, and the table has {width} columns",
+        f"the row has {plural(count, 'cell')}, and the table has {plural(width, 'column')}",
         "Put quotes around a cell that holds the delimiter, or give every column a name.",
     )
 

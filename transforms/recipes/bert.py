@@ -14,6 +14,7 @@ from corpusmill.schemas.counts import EMPTY, PADDING, Counts
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers.bert import layout, text
@@ -143,8 +144,9 @@ class Bert(Recipe, TokenizerOptions):
         notices = []
         if same := counts.notes.get(SAME_DOCUMENT):
             notices.append(
-                f"In {same:,} records the random B comes from a far part of A's own document, "
-                "which is so long that no other is near it. Blank lines divide a document."
+                f"In {plural(same, 'record')} the random B comes from a far part of A's own "
+                "document, which is so long that no other is near it. "
+                "Blank lines divide a document."
             )
         if (wanted := round(self.mask_rate * self.length)) > self.max_predictions:
             notices.append(

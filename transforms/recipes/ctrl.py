@@ -14,6 +14,7 @@ from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.schemas.strings import as_strings
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers.ctrl.texts import (
@@ -141,7 +142,8 @@ class Ctrl(Recipe, TokenizerOptions):
         skipped = counts.notes.get(SKIPPED_WINDOWS, 0)
         if skipped * 10 > counts.records + skipped:
             notices.append(
-                f"{skipped:,} of {counts.records + skipped:,} windows were skipped, since each "
+                f"{skipped:,} of {plural(counts.records + skipped, 'window')} "
+                f"{'was' if skipped == 1 else 'were'} skipped, since each "
                 "holds more than one unknown token. The vocabulary may not suit this text."
             )
         return notices

@@ -13,6 +13,7 @@ from corpusmill.schemas.counts import EMPTY, PADDING, Counts
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.packing import Packer, batches, best_fit_pairs
@@ -131,7 +132,8 @@ class Seq2seq(Recipe, TokenizerOptions):
             return []
         fate = "dropped" if self.too_long == "drop" else "cut"
         return [
-            f"{long:,} of {counts.rows_read:,} pairs were {fate}, since a side is longer than "
+            f"{long:,} of {plural(counts.rows_read, 'pair')} "
+            f"{'was' if long == 1 else 'were'} {fate}, since a side is longer than "
             f"--length {self.limits[0]},{self.limits[1]}. A greater length keeps them whole."
         ]
 

@@ -16,6 +16,7 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.options import Flag
 from corpusmill.schemas.schema import Records, Schema
+from corpusmill.schemas.wording import counted
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers import row_batches
@@ -126,7 +127,7 @@ class SparseRows(Recipe):
                 f"for other files, give --index-base {base} --features {count}."
             )
         if odd := counts.notes.get(_NOT_FINITE):
-            notices.append(f"{odd:,} values are NaN or infinite, and are stored so.")
+            notices.append(f"{counted(odd, 'values are')} NaN or infinite, and stored so.")
         return notices
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:

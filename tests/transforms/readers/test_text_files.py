@@ -171,7 +171,7 @@ def test_aligned_files_pair_by_line_however_each_is_saved():
         {"inputs": None, "targets": "two"},
         {"inputs": "drei", "targets": "three"},
     ]
-    with pytest.raises(DataError, match=r"a\.de: it has 1 lines, and a\.en has 3"):
+    with pytest.raises(DataError, match=r"a\.de: it has 1 line, and a\.en has 3"):
         aligned(b"eins\n", b"one\ntwo\nthree\n")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.helpers.relations.fields import (
     Document,
@@ -118,7 +119,7 @@ def _document(document: Document) -> list[Sentence]:
     listed = {"ner": document.ner, "relations": document.relations}
     for name, values in (listed | {"heads": document.heads, "chunks": chunks}).items():
         if values and len(values) != count:
-            what = f"{name} has {len(values)} lists, and the document has {count} sentences"
+            what = f"{name} has {plural(len(values), 'list')}, for {plural(count, 'sentence')}"
             raise BadRow(what, "Give one list for each sentence, empty or not.")
     sentences, offset = [], 0
     for number, tokens in enumerate(document.sentences):
