@@ -15,6 +15,7 @@ from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec
 from corpusmill.schemas.options import flag, path_options
 from corpusmill.schemas.wording import some
 from corpusmill.transforms.materials import Materials
+from corpusmill.transforms.readers.reader import reader_fields
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."
 
@@ -31,7 +32,8 @@ def plan_addition(
     """The files to add. Raises where the job cannot add to the dataset."""
     manifest = dataset.manifest
     check_rewritable(dataset)
-    if job.recipe == manifest.recipe and (unknown := manifest.job.keys() - job.deciding().keys()):
+    known = job.deciding() | reader_fields()
+    if job.recipe == manifest.recipe and (unknown := manifest.job.keys() - known.keys()):
         raise _unknown(dataset, [f"job.{name}" for name in sorted(unknown)])
     if options := list(_changed_options(job, materials, manifest)):
         raise _refusal(dataset, f"was built with other options: {'; '.join(options)}")
@@ -105,9 +107,10 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         yield f"the recipe was {manifest.recipe}, and is now {job.recipe}"
         return
     kind = type(job.layout)
-    fields, paths = Job.model_fields | kind.model_fields, path_options(kind)
+    fields, paths = Job.model_fields | reader_fields() | kind.model_fields, path_options(kind)
     same = True
-    for name, now in job.deciding().items():
+    left_out = {name: fields[name].default for name in reader_fields() if name in manifest.job}
+    for name, now in (left_out | job.deciding()).items():
         # An option that is newer than the dataset had its default there.
         default = None if fields[name].is_required() else fields[name].get_default()
         before = json.loads(json.dumps(manifest.job.get(name, default)))

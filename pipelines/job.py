@@ -20,6 +20,7 @@ from pydantic import (
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
 from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain
+from corpusmill.transforms.readers.reader import READERS, reader_fields, reader_options
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Recipe
 
@@ -61,8 +62,7 @@ class Job(Options):
     )
     format: Annotated[str | None, Flag("F")] = Field(
         None,
-        description="text, jsonl, json, csv, tsv, csv-noheader, tsv-noheader, xlsx, avro, parquet "
-        "or tfrecord, where the content and suffix do not settle it",
+        description=f"one of {', '.join(READERS)}, where the content and suffix do not settle it",
     )
     document: Literal["file", "paragraph", "line"] = Field(
         "file", description="what a document is in plain text"
@@ -124,7 +124,7 @@ class Job(Options):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        self.layout  # noqa: B018 (checks the recipe's options now)
+        self.layout, self.reader_options  # noqa: B018 (checks these options now)
         if not self.sources:
             raise UsageError("there is no input", "Give files, folders or globs, or --split.")
         if self.shards and "shard_size" in self.model_fields_set:
@@ -144,11 +144,17 @@ class Job(Options):
     def layout(self) -> Recipe:
         """The recipe, with its options."""
         kind, extra = recipe_class(self.recipe), self.model_extra or {}
-        for name in sorted(extra.keys() - kind.model_fields.keys()):
-            near = suggest(name, [*kind.model_fields, *Job.model_fields])
+        known = [*kind.model_fields, *reader_fields(), *Job.model_fields]
+        for name in sorted(extra.keys() - known):
+            near = suggest(name, known)
             fix = f"{near}`corpusmill build {self.recipe} --help` lists the options."
             raise UsageError(f"the {self.recipe} recipe has no option {name!r}", fix)
-        return kind.checked(extra)
+        return kind.checked({name: extra[name] for name in extra if name in kind.model_fields})
+
+    @cached_property
+    def reader_options(self) -> dict[str, Any]:
+        """Those that are a reader's own, and are not at their defaults."""
+        return reader_options(self.model_extra or {})
 
     @property
     def sources(self) -> list[tuple[str, str]]:
@@ -177,7 +183,7 @@ class Job(Options):
         """The options that decide the dataset's bytes, with their defaults filled in."""
         own = self.model_dump(mode="json", include=set(Job.model_fields) - _INCIDENTAL)
         own["holdout"] = [f"{name}={fraction:.12g}" for name, fraction in self.holdouts.items()]
-        return own | self.layout.model_dump(mode="json")
+        return own | self.reader_options | self.layout.model_dump(mode="json")
 
 
 def plain(value: Any) -> Any:

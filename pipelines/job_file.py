@@ -12,7 +12,8 @@ from corpusmill import storage
 from corpusmill.pipelines.job import Job, plain
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import flag_of
-from corpusmill.transforms.readers.encoding import decode_text
+from corpusmill.transforms.readers.helpers.encoding import decode_text
+from corpusmill.transforms.readers.reader import reader_fields
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.tokenizers import is_builtin, is_hub_name
 
@@ -75,7 +76,7 @@ def _anchored(values: dict[str, Any], folder: str) -> dict[str, Any]:
             f"Did you mean recipe, for {near[0]}?" if near else 'Add a line such as recipe = "lm".'
         )
         raise UsageError("the job names no recipe", fix)
-    fields = Job.model_fields | recipe_class(values["recipe"]).model_fields
+    fields = Job.model_fields | reader_fields() | recipe_class(values["recipe"]).model_fields
     anchored = {}
     for key, value in values.items():
         if key not in fields:

@@ -103,7 +103,7 @@ class _Comparison:
         sized = "shard_size" if manifest.job.get("shards") else "shards"
         options = {name: value for name, value in manifest.job.items() if name != sized}
         job = Job.checked({**options, "recipe": manifest.recipe, "input": "-", "output": "-"})
-        reading = rules_of(job, self._inputs).reading_with(self._kit)
+        reading = rules_of(job, self._inputs, manifest).reading_with(self._kit)
         for file in self._inputs:
             with opened(file) as source:
                 for batch in batches(file, source, reading):

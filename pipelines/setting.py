@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.job import Job
@@ -40,6 +40,8 @@ class Setting:
 def rules_of(job: Job, inputs: Sequence[Input], base: Manifest | None = None) -> Rules:
     skip, key = job.on_error == "skip", job.holdout_key
     reading = Reading(job.format, job.encoding, job.document, skip=skip, key=key, sheet=job.sheet)
+    legacy = base is not None and base.builds[0].versions is None
+    reading = replace(reading, options=job.reader_options, legacy=legacy)
     splits = [*(base.splits if base else ()), *(each.split for each in inputs), *job.holdouts]
     shared = ("holdout_key", "dedup", "shuffle", "seed", "shards", "shard_size", "compression")
     return Rules(

@@ -7,7 +7,7 @@ from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import TokenizerSpec
-from corpusmill.transforms.readers.encoding import decode_side_file
+from corpusmill.transforms.readers.helpers.encoding import decode_side_file
 from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers import fetch_tokenizer, is_hub_name
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from corpusmill import storage
+from corpusmill.schemas.compression import Compression
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import Shard
 from corpusmill.schemas.tfrecord import framing
-from corpusmill.schemas.tfrecord.inflating import Compression
 from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES, Payloads, read_payloads
 from corpusmill.schemas.wording import plural

@@ -11,12 +11,12 @@ from typing import Self
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.record_file import RecordFile
+from corpusmill.schemas.compression import Compression, sniff
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.example.inference import Survey
 from corpusmill.schemas.manifest import WORK
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord import framing, salvage
-from corpusmill.schemas.tfrecord.inflating import Compression, sniff
 from corpusmill.schemas.tfrecord.scanning import Payloads
 from corpusmill.schemas.tfrecord.window import Window
 

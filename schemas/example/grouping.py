@@ -22,8 +22,13 @@ class RecordGroup:
     feature_lists: dict[str, pa.Array] = field(default_factory=dict)
 
 
-def group_records(payloads: pa.LargeBinaryArray, *, as_sequences: bool) -> Iterator[RecordGroup]:
-    """With `as_sequences`, a record that has no feature lists is a SequenceExample too."""
+def group_records(
+    payloads: pa.LargeBinaryArray, *, as_sequences: bool, unset_is_null: bool = False
+) -> Iterator[RecordGroup]:
+    """With `as_sequences`, a record that has no feature lists is a SequenceExample too.
+
+    A feature that has no kind is an empty list, unless `unset_is_null`.
+    """
     columns = decode_columns(payloads)
     if columns is not None and (as_sequences or len(set(columns.sequences.tolist())) == 1):
         form: Proto = "sequence" if as_sequences or columns.sequences[0] else "example"
@@ -34,6 +39,8 @@ def group_records(payloads: pa.LargeBinaryArray, *, as_sequences: bool) -> Itera
     held_proto: Proto | None = None
     for index, payload in enumerate(payloads.to_pylist()):
         message = parse_strictly(payload)
+        if message and unset_is_null:
+            message.context = {name: each for name, each in message.context.items() if each.kind}
         own = _kinds(message) if message else None
         proto = message.proto if message and own is not None else None
         proto = "sequence" if proto and as_sequences else proto

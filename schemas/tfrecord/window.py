@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from corpusmill.schemas.tfrecord.inflating import BrokenStream, inflate
+from corpusmill.schemas.compression import BrokenStream, decompress
 
 _LARGEST_READ = 1 << 24  # so that a false length allocates no more than the file holds
 
@@ -17,7 +17,7 @@ class Window:
         self._stream = stream
         self._pieces = None
         if compression != "none":
-            self._pieces = inflate(stream, compression, thorough=thorough)
+            self._pieces = decompress(stream.read, compression, thorough=thorough)
             while self.offset < start and self.fill(1):
                 self.skip(min(len(self.data), start - self.offset))
         elif start:
@@ -42,5 +42,5 @@ class Window:
         try:
             return next(self._pieces, b"")
         except BrokenStream as error:
-            self.fault = str(error)
+            self.fault = error.what
             return b""

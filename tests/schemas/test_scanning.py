@@ -9,9 +9,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from corpusmill.schemas.compression import sniff
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.tfrecord import scanning
-from corpusmill.schemas.tfrecord.inflating import sniff
 from corpusmill.schemas.tfrecord.scanning import find_record, read_payloads
 from tests.dataset.shards import COMPRESS, framed, masked
 

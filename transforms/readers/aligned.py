@@ -10,10 +10,10 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading, Source
-from corpusmill.transforms.readers.content import Content
-from corpusmill.transforms.readers.encoding import as_text, undecodable
-from corpusmill.transforms.readers.runs import line_runs, with_lf
-from corpusmill.transforms.readers.table_batch import TableBatch
+from corpusmill.transforms.readers.helpers.content import Content, naming
+from corpusmill.transforms.readers.helpers.encoding import as_text, undecodable
+from corpusmill.transforms.readers.helpers.runs import line_runs, with_lf
+from corpusmill.transforms.readers.helpers.table_batch import TableBatch
 
 _Line = str | tuple[str, Problem]
 
@@ -56,7 +56,7 @@ def _check_rest(
 
 
 def _lines(source: Source, reading: Reading) -> Iterator[list[_Line]]:
-    try:
+    with naming(source.path):
         content = as_text(Content.of(source), reading.encoding)
         for _, data, problem in line_runs(content):
             data = with_lf(data)[:-1]
@@ -67,9 +67,6 @@ def _lines(source: Source, reading: Reading) -> Iterator[list[_Line]]:
                 yield [*data.decode().split("\n")]
             except UnicodeDecodeError:
                 yield list(_one_by_one(data, content))
-    except DataError as error:
-        error.file = source.path
-        raise
 
 
 def _one_by_one(data: bytes, content: Content) -> Iterator[_Line]:

@@ -7,14 +7,17 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any, Self
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Batch, Reading, Source
-from corpusmill.transforms.readers.content import HEAD_BYTES, Content
-from corpusmill.transforms.readers.dispatch import read_content
-from corpusmill.transforms.readers.encoding import codec_name
+from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content, naming
+from corpusmill.transforms.readers.helpers.detect import read_content
+from corpusmill.transforms.readers.helpers.encoding import codec_name
+from corpusmill.transforms.readers.reader import Reader
+from corpusmill.transforms.readers.xlsx import read_workbook
 
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1  # a zip member's flags
 _WORKBOOKS = {"xl/workbook.xml", "xl/workbook.bin"}
@@ -23,27 +26,39 @@ _UNPACK = "Unpack the archive, and give the folder."
 _FAULTS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
 
 
-def splittable(content: Content, reading: Reading) -> bool:
-    if content.format != "zip":
-        return False
-    with content.seekable() as stream, _explaining("zip"), zipfile.ZipFile(stream) as archive:
-        return not _is_workbook(archive) and len(_listed(archive, reading)) > 1
+class Zip(Reader):
+    suffixes = (".zip",)
+    magic = rb"PK(\x03\x04|\x05\x06)"
+
+    def splittable(self, content: Content, reading: Reading) -> bool:
+        with content.as_file() as stream, _explaining("zip"), zipfile.ZipFile(stream) as archive:
+            return not _is_workbook(archive) and len(_listed(archive, reading)) > 1
+
+    def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
+        return _zip(content, _within(content, reading))
 
 
-def read(content: Content, reading: Reading) -> Iterator[Batch]:
+class Tar(Reader):
+    suffixes = (".tar", ".tgz")
+    magic = rb"(?s).{257}ustar(\x0000|  \0)"
+
+    def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
+        return _tar(content, _within(content, reading))
+
+
+def _within(content: Content, reading: Reading) -> Reading:
+    """--format speaks of the members, unless it names the archive."""
     if content.depth >= limits.ARCHIVE_DEPTH:
         what = f"archives are nested deeper than the limit of {limits.ARCHIVE_DEPTH}"
         raise DataError(what, _UNPACK)
-    yield from (_zip if content.format == "zip" else _tar)(content, reading)
+    return replace(reading, format=None) if reading.format in ("zip", "tar") else reading
 
 
 def _zip(content: Content, reading: Reading) -> Iterator[Batch]:
-    with content.seekable() as stream:
+    with content.as_file() as stream:
         with _explaining("zip"):
             archive = zipfile.ZipFile(stream)
         if _is_workbook(archive):
-            from corpusmill.transforms.readers.xlsx import read_workbook
-
             with _explaining("zip"):
                 yield from read_workbook(stream, reading, archive)
             return
@@ -58,7 +73,7 @@ def _zip(content: Content, reading: Reading) -> Iterator[Batch]:
                 raise DataError(f"{name} in the archive is a link", _UNPACK)
             with _explaining("zip"):
                 member = archive.open(info)
-            yield from _member(content, name, member.read, reading)
+            yield from _member("zip", content, name, member.read, reading)
 
 
 def _is_workbook(archive: zipfile.ZipFile) -> bool:
@@ -96,7 +111,7 @@ class _CheckedHeader(tarfile.TarInfo):
 def _tar(content: Content, reading: Reading) -> Iterator[Batch]:
     with _explaining("tar"):
         archive: Any = tarfile.open(  # noqa: SIM115  (it holds nothing to close)
-            fileobj=content,  # type: ignore[call-overload]
+            fileobj=content,
             mode="r|",
             tarinfo=_CheckedHeader,
             encoding=codec_name(reading.encoding).replace("utf-16-le", "utf-8"),
@@ -112,7 +127,7 @@ def _tar(content: Content, reading: Reading) -> Iterator[Batch]:
         if _counts(name) and (info.issym() or info.islnk()):
             raise DataError(f"{name} in the archive is a link", _UNPACK)
         if _counts(name) and info.isfile():
-            yield from _member(content, name, archive.extractfile(info).read, reading)
+            yield from _member("tar", content, name, archive.extractfile(info).read, reading)
     # Reading on also brings a compressed archive to its checksum.
     while rest := archive.fileobj.read(HEAD_BYTES):
         if rest.strip(b"\0"):
@@ -130,24 +145,23 @@ def _counts(path: str) -> bool:
 
 
 def _member(
-    archive: Content, name: str, read: Callable[[int], bytes], reading: Reading
+    kind: str, archive: Content, name: str, read: Callable[[int], bytes], reading: Reading
 ) -> Iterator[Batch]:
     def checked(size: int) -> bytes:
-        with _explaining(archive.format):
+        with _explaining(kind):
             return read(size)
 
     outer = archive.source
     source = Source(f"{outer.path}/{name}", outer.stream, 0)
-    try:
+    with naming(source.path):
         content = Content(source, name, checked)
         content.depth = archive.depth + 1
+        if content.fault:
+            raise content.fault
         for made in read_content(content.unpacked(), reading):
             made.member = f"{name}/{made.member}" if made.member else name
             made.subfolder = made.subfolder or posixpath.basename(posixpath.dirname(name)) or None
             yield made
-    except DataError as error:
-        error.file = error.file or source.path
-        raise
 
 
 @contextmanager

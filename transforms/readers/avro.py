@@ -8,11 +8,13 @@ import pyarrow as pa
 
 from corpusmill.schemas import avro, limits
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.readers import batch, columns
-from corpusmill.transforms.readers.avro_codecs import CODECS, FAULTS, TooLarge
+from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.readers.content import HEAD_BYTES, Content
-from corpusmill.transforms.readers.table_batch import typed_batch
+from corpusmill.transforms.readers.helpers import columns
+from corpusmill.transforms.readers.helpers.avro_codecs import CODECS, FAULTS, TooLarge
+from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content
+from corpusmill.transforms.readers.helpers.table_batch import typed_batch
+from corpusmill.transforms.readers.reader import Reader
 
 _SYNC_BYTES = 16
 _AGAIN = "Copy or download it again."
@@ -23,31 +25,32 @@ _NONSENSE: tuple[type[Exception], ...] = (
 )
 
 
-def splittable(content: Content, reading: Reading) -> bool:
-    return True
+class Avro(Reader):
+    suffixes = (".avro",)
+    magic = rb"Obj\x01"
 
+    def splittable(self, content: Content, reading: Reading) -> bool:
+        return True
 
-def read(content: Content, reading: Reading) -> Iterator[Batch]:
-    done = 0
-    try:
-        file = _Container(content)
-        names = avro.to_arrow(file.schema).names
-        columns.check_width(len(names))
-        taken = columns.taken(reading, names)
-        for count, body in _joined(file.blocks()):
-            step = count * 2 * batch.BATCH_BYTES // (len(body) + count) + 1
-            for rows in avro.decode(body, count, file.schema, taken, step=step):
-                yield typed_batch(done + 1, rows)
-                done += len(rows)
-    except TooLarge:
-        what = f"an Avro block is larger than the limit of {limits.AVRO_BLOCK_BYTES >> 20} MB"
-        raise DataError(what, "Write the file with smaller blocks.", line=done + 1) from None
-    except _NONSENSE + FAULTS as error:
-        if getattr(error, "errno", None):
-            raise
-        what = f"the Avro file is cut short or damaged: {str(error)[:200]}"
-        raise DataError(what.removesuffix(": "), _AGAIN) from None
-    content.source.lines = done
+    def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
+        done = 0
+        try:
+            file = _Container(content)
+            taken = columns.taken(reading, avro.to_arrow(file.schema).names)
+            for count, body in _joined(file.blocks()):
+                step = count * 2 * batch.BATCH_BYTES // (len(body) + count) + 1
+                for rows in avro.decode(body, count, file.schema, taken, step=step):
+                    yield typed_batch(done + 1, rows)
+                    done += len(rows)
+        except TooLarge:
+            what = f"an Avro block is larger than the limit of {limits.AVRO_BLOCK_BYTES >> 20} MB"
+            raise DataError(what, "Write the file with smaller blocks.", line=done + 1) from None
+        except _NONSENSE + FAULTS as error:
+            if getattr(error, "errno", None):
+                raise
+            what = f"the Avro file is cut short or damaged: {str(error)[:200]}"
+            raise DataError(what.removesuffix(": "), _AGAIN) from None
+        content.source.lines = done
 
 
 def _joined(blocks: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:

@@ -1,8 +1,8 @@
 """What a reader is told, and what it gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
@@ -23,12 +23,16 @@ class Reading:
     # The columns that the recipe takes, as the user wrote them; none means all. They help to
     # find a header, and a number among them means that there is no header.
     columns: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # more that it takes where a file has them
     key: str | None = None  # one more column that is taken, for --holdout-key
     sheet: str | None = None
     exact: bool = False  # plain text keeps its BOM and its line ends
     skip: bool = False  # bad rows are skipped, so no fragment of one may have been given out
     # Set where a long plain document may be given in fragments: `Tokenizer.find_cut`.
     find_cut: Callable[[str, int], int | None] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that are a reader's own
+    # The dataset was begun in format 1, whose rules its later files must be read by too.
+    legacy: bool = False
 
 
 @dataclass

@@ -6,27 +6,30 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.readers.columns import fold
-from corpusmill.transforms.readers.content import Content
-from corpusmill.transforms.readers.encoding import undecodable
-from corpusmill.transforms.readers.fragments import MARGIN, Fragment, fragments
-from corpusmill.transforms.readers.runs import (
+from corpusmill.transforms.readers.helpers.columns import fold
+from corpusmill.transforms.readers.helpers.content import Content
+from corpusmill.transforms.readers.helpers.encoding import undecodable
+from corpusmill.transforms.readers.helpers.fragments import MARGIN, Fragment, fragments
+from corpusmill.transforms.readers.helpers.runs import (
     LINE,
     PARAGRAPH,
     SHOWN_BYTES,
     Unit,
+    filled_lines,
     gather,
+    is_utf8,
     line_ends,
     runs,
+    slices,
     too_long,
     with_lf,
 )
+from corpusmill.transforms.readers.reader import Reader
 
 
 class TextBatch(Batch):
@@ -81,43 +84,39 @@ class TextBatch(Batch):
             )
 
 
-def splittable(content: Content, reading: Reading) -> bool:
-    if reading.document != "file":
-        return True
+class Text(Reader):
+    text = True
+
+    def splittable(self, content: Content, reading: Reading) -> bool:
+        return reading.document != "file" or _in_fragments(content, reading)
+
+    def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
+        if reading.document == "file":
+            yield from _file(content, reading)
+            return
+        unit = LINE if reading.document == "line" else PARAGRAPH
+        for line, run in runs(content, unit):
+            if not isinstance(run, bytes):
+                yield from _document(run.pieces, line, content, reading)
+            elif not run.isspace():
+                yield _short_documents(with_lf(run), line, unit, content.encoding)
+
+
+def _in_fragments(content: Content, reading: Reading) -> bool:
     return reading.find_cut is not None and content.size > _kept_whole(reading)
 
 
-def read(content: Content, reading: Reading) -> Iterator[Batch]:
-    if reading.document == "file":
-        yield from _file(content, reading)
-        return
-    unit = LINE if reading.document == "line" else PARAGRAPH
-    for line, run in runs(content, unit):
-        if not isinstance(run, bytes):
-            yield from _document(run.pieces, line, content, reading)
-        elif len(made := _short_documents(with_lf(run), line, unit, content.encoding)):
-            yield made
-
-
 def _short_documents(data: bytes, line: int, unit: Unit, encoding: str) -> TextBatch:
-    bounds = np.concatenate([[0], line_ends(data) + 1])
-    filled = lists.to_numpy(pc.ascii_is_space(_slices(data, bounds)).cast(pa.uint8())) == 0
-    first = last = np.flatnonzero(filled)
+    ends = line_ends(data)
+    first = last = filled_lines(data, ends)
     if unit is PARAGRAPH:
         first, last = first[np.diff(first, prepend=-2) > 1], last[np.diff(last, append=-1) != 1]
-    edges = np.stack([bounds[first], bounds[last + 1] - 1], axis=1).reshape(-1)
-    rows = _slices(data, np.append(edges, len(data)))
+    edges = np.stack([np.append(0, ends + 1)[first], ends[last]], axis=1).reshape(-1)
+    rows = slices(data, np.append(edges, len(data)))
     rows = rows.take(lists.from_numpy(np.arange(len(first)) * 2))
-    try:
-        rows.validate(full=True)
-    except pa.ArrowInvalid:
-        return TextBatch.decode(first + line, rows.view(pa.large_binary()).to_pylist(), encoding)
-    return TextBatch(first + line, rows)
-
-
-def _slices(data: bytes, bounds: np.ndarray) -> pa.LargeStringArray:
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)
+    if is_utf8(rows):
+        return TextBatch(first + line, rows)
+    return TextBatch.decode(first + line, rows.view(pa.large_binary()).to_pylist(), encoding)
 
 
 def _kept_whole(reading: Reading) -> int:
@@ -127,7 +126,7 @@ def _kept_whole(reading: Reading) -> int:
 
 def _file(content: Content, reading: Reading) -> Iterator[Batch]:
     pieces = iter(lambda: content.read(batch.BATCH_BYTES), b"")
-    if not (content.direct and splittable(content, reading)):
+    if not (content.direct and _in_fragments(content, reading)):
         yield from _document(pieces, 1, content, reading)
         return
     span = content.span()

@@ -1,48 +1,46 @@
 """TFRecord files of Examples or SequenceExamples. Each feature is a column of lists."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError
-from corpusmill.schemas.example.schemaless import decode_columns
-from corpusmill.schemas.example.strict import Message, parse_strictly
+from corpusmill.schemas.example.grouping import RecordGroup, group_records
 from corpusmill.schemas.schema import list_key
 from corpusmill.schemas.tfrecord.scanning import Payloads, find_record, read_payloads
-from corpusmill.transforms.readers import columns
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
-from corpusmill.transforms.readers.content import Content
-from corpusmill.transforms.readers.table_batch import TableBatch
+from corpusmill.transforms.readers.helpers import columns
+from corpusmill.transforms.readers.helpers.content import Content
+from corpusmill.transforms.readers.helpers.table_batch import TableBatch
+from corpusmill.transforms.readers.reader import Reader
 
-_ITEMS = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
-_INSPECT = "`corpusmill inspect` says what the file holds."
-_OTHER = Problem("the record is neither an Example nor a SequenceExample", _INSPECT)
-_MIXED = Problem("the steps of a feature list differ in type", _INSPECT)
+_OTHER = Problem(
+    "the record is neither an Example nor a SequenceExample",
+    "`corpusmill inspect` says what the file holds.",
+)
 
 
 class RecordBatch(TableBatch):
     """Its columns are the features that its rows have, in the order of first appearance."""
 
-    def __init__(
-        self, first: int, count: int, context: dict[str, pa.Array], steps: dict[str, pa.Array]
-    ) -> None:
-        found = context | {list_key(name): steps[name] for name in steps}
+    def __init__(self, first: int, group: RecordGroup) -> None:
+        found = group.context | {list_key(name): x for name, x in group.feature_lists.items()}
         names = sorted(found, key=lambda name: (_first_row(found[name]), name))
-        rows = pa.table({name: found[name] for name in names} or {"": pa.nulls(count)})
-        super().__init__(np.arange(count) + first, rows.select(names), "typed")
+        lines = np.arange(group.start, group.stop) + first
+        rows = pa.table({name: found[name] for name in names} or {"": pa.nulls(len(lines))})
+        super().__init__(lines, rows.select(names))
+        if group.proto is None:
+            self.problems = dict.fromkeys(range(len(lines)), _OTHER)
 
     def texts(self, column: str) -> list[str]:
         """A list's one value."""
         name = columns.match(column, self.names())
         if name is None and columns.split_path(column, self.names())[0]:
             return super().texts(column)
-        texts = []
-        for row, values in enumerate(
-            self.table()[name].to_pylist() if name else [None] * len(self)
-        ):
+        texts, held = [], self.table()[name].to_pylist() if name else [None] * len(self)
+        for row, values in enumerate(held):
             if values is None:
                 text: str | Problem = columns.missing(column, self._names_in(row))
             else:
@@ -59,17 +57,24 @@ class RecordBatch(TableBatch):
         return [name for name in self.names() if self.table()[name][row].is_valid]
 
 
-def splittable(content: Content, reading: Reading) -> bool:
-    return True
+class TFRecord(Reader):
+    suffixes = (".tfrecord", ".tfrecords")
+    magic = rb"(?s).{4}\0\0\0\0"
 
+    @classmethod
+    def recognise(cls, content: Content, reading: Reading) -> bool:
+        # A job with no records for a shard leaves it empty.
+        named = reading.format == "tfrecord" or content.suffix in cls.suffixes
+        return super().recognise(content, reading) if content.head else named
 
-def read(content: Content, reading: Reading) -> Iterator[Batch]:
-    for records in _records(content):
-        if found := decode_columns(records.payloads):
-            yield RecordBatch(records.first + 1, len(records), found.context, found.feature_lists)
-        else:
-            yield from _one_by_one(records)
-        content.source.lines = records.first + len(records)
+    def splittable(self, content: Content, reading: Reading) -> bool:
+        return True
+
+    def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
+        for records in _records(content):
+            for group in group_records(records.payloads, as_sequences=True, unset_is_null=True):
+                yield RecordBatch(records.first + 1, group)
+            content.source.lines = records.first + len(records)
 
 
 def _records(content: Content) -> Iterator[Payloads]:
@@ -94,44 +99,6 @@ def _records(content: Content) -> Iterator[Payloads]:
             pass
         what = "the records hold TFRecord files, so the file cannot be divided among workers"
         raise DataError(what, "Compress it with gzip, which is read as one stream.")
-
-
-def _one_by_one(records: Payloads) -> Iterator[Batch]:
-    """A batch ends where a feature changes its type."""
-    first, rows, kinds = records.first + 1, list[Message | Problem](), dict[Any, str]()
-    for message in map(parse_strictly, records.payloads.to_pylist()):
-        pairs = _kinds(message) if message else set()
-        own = dict(pairs)
-        if any(kinds.get(key, kind) != kind for key, kind in own.items()):
-            yield _batch(first, rows, kinds)
-            first, rows, kinds = first + len(rows), [], {}
-        rows.append(_OTHER if not message else message if len(own) == len(pairs) else _MIXED)
-        kinds |= own
-    yield _batch(first, rows, kinds)
-
-
-def _kinds(message: Message) -> set[tuple[tuple[str, bool], str]]:
-    """((name, whether it is a feature list), kind) for each feature."""
-    found = [((name, False), values.kind) for name, values in message.context.items()]
-    found += [((n, True), x.kind) for n, steps in message.feature_lists.items() for x in steps]
-    return {(key, kind) for key, kind in found if kind}
-
-
-def _batch(first: int, rows: list[Message | Problem], kinds: dict[Any, str]) -> Batch:
-    messages = [row if isinstance(row, Message) else Message() for row in rows]
-    context, feature_lists = {}, {}
-    for (name, sequence), kind in kinds.items():
-        item = pa.large_list(_ITEMS[kind])
-        if sequence:
-            found = (each.feature_lists.get(name) for each in messages)
-            steps = [None if each is None else [step.items for step in each] for each in found]
-            feature_lists[name] = pa.array(steps, pa.large_list(item))
-        else:
-            values = (each.context.get(name) for each in messages)
-            context[name] = pa.array([x.items if x and x.kind else None for x in values], item)
-    made = RecordBatch(first, len(rows), context, feature_lists)
-    made.problems = {n: row for n, row in enumerate(rows) if isinstance(row, Problem)}
-    return made
 
 
 def _first_row(column: pa.Array) -> int:

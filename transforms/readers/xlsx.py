@@ -13,11 +13,14 @@ import python_calamine as calamine
 from corpusmill.schemas import limits
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import DataError, suggest
-from corpusmill.transforms.readers import batch, columns, header
+from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.readers.content import Content
-from corpusmill.transforms.readers.grid import cells_batch, extra_cells, noted
-from corpusmill.transforms.readers.table_batch import TableBatch
+from corpusmill.transforms.readers.helpers import columns, header
+from corpusmill.transforms.readers.helpers.content import Content
+from corpusmill.transforms.readers.helpers.grid import cells_batch, noted, unnamed_cell
+from corpusmill.transforms.readers.helpers.header import Header
+from corpusmill.transforms.readers.helpers.table_batch import TableBatch
+from corpusmill.transforms.readers.reader import Reader
 
 PASSED_OVER = "sheets that are hidden or lack the columns"
 NO_VALUE = "cells with an error or an uncomputed formula, read as empty"
@@ -31,14 +34,17 @@ _VALUELESS = re.compile(rb' t="e"|</f><v ?/>|</f><v></v>|</f></c>')
 @dataclass
 class _Sheet:
     name: str
-    names: list[str]
-    titles: int
+    header: Header
     rows: Iterator[tuple[int, list[str]]]  # with their numbers, from below the header
 
 
-def read(content: Content, reading: Reading) -> Iterator[Batch]:
-    with content.seekable() as stream:
-        yield from read_workbook(stream, reading, None)
+class Workbook(Reader):
+    suffixes = (".xlsx", ".xlsm", ".xlsb", ".ods")
+    magic = rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # of xls; the zip reader finds the others
+
+    def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
+        with content.as_file() as stream:
+            yield from read_workbook(stream, reading, None)
 
 
 def read_workbook(
@@ -50,7 +56,7 @@ def read_workbook(
     try:
         book = calamine.CalamineWorkbook.from_filelike(stream)
         for sheet in _choose(book, reading, notes):
-            for made in noted(_batches(sheet), sheet.titles):
+            for made in noted(_batches(sheet), sheet.header):
                 made.member = sheet.name if len(book.sheet_names) > 1 else None
                 made.counts += notes
                 notes = Counts()
@@ -108,48 +114,50 @@ def _choose(book: calamine.CalamineWorkbook, reading: Reading, notes: Counts) ->
         if len(filled) > 1:
             raise ambiguous from None
         raise
-    if reading.columns and not header.is_headerless(reading.columns):
-        fit = [x for x in sheets if all(columns.match(name, x.names) for name in reading.columns)]
+    if reading.columns and not header.by_number(reading.columns):
+        fit = [
+            x
+            for x in sheets
+            if all(columns.match(name, x.header.names) for name in reading.columns)
+        ]
     else:
         # Beside a table, a sheet of one column is a page of remarks.
-        fit = [sheet for sheet in sheets if len(sheet.names) > 1] or sheets
-        if any(sheet.names != fit[0].names for sheet in fit):
+        fit = [sheet for sheet in sheets if len(sheet.header.names) > 1] or sheets
+        if any(sheet.header.names != fit[0].header.names for sheet in fit):
             raise ambiguous
     notes.note(PASSED_OVER, len(sheets) - len(fit))
     return fit or sheets[:1]
 
 
 def _open(sheet: calamine.CalamineSheet, reading: Reading) -> _Sheet | None:
-    headerless = header.is_headerless(reading.columns) or "noheader" in (reading.format or "")
+    headerless = header.is_headerless(reading)
     # Calamine leaves out empty columns on the left, which count where columns go by number.
-    margin = [""] * sheet.start[1] if headerless and sheet.start else []
+    numbered = headerless or header.by_number(reading.columns)
+    margin = [""] * sheet.start[1] if numbered and sheet.start else []
     spelt = ([*margin, *map(_spell, row)] for row in sheet.iter_rows())
     rows = islice(enumerate(spelt, 1), sheet.start[0] if sheet.start else 0, None)
     first = list(islice(rows, _SAMPLE_ROWS))
     cells = [row for _, row in first]
     if not any(map(header.filled, cells)):
         return None
+    columns.check_width(len(cells[0]))
     if headerless:
-        names = [str(number + 1) for number in range(len(cells[0]))]
-        return _Sheet(sheet.name, names, 0, chain(first, rows))
+        return _Sheet(sheet.name, Header.numbered(len(cells[0])), chain(first, rows))
     at = header.find_header(cells, reading.columns)
-    header.check_header(cells[at], reading, "csv", first[at][0])
-    names = header.column_names(cells, at, reading.columns, first[at][0])
-    titles = sum(bool(header.filled(row)) for row in cells[:at])
-    return _Sheet(sheet.name, names, titles, chain(first[at + 1 :], rows))
+    found = header.read_header(cells, at, reading, "csv", first[at][0])
+    return _Sheet(sheet.name, found, chain(first[at + 1 :], rows))
 
 
 def _batches(sheet: _Sheet) -> Iterator[TableBatch]:
-    width = len(sheet.names)
+    width = len(sheet.header.names)
     while True:
         rows: list[list[str]] = []
         lines, shown, problems, size = [], [], {}, 0
         for line, cells in sheet.rows:
             if not (text := "\t".join(cells).rstrip("\t")).strip():
                 continue
-            if header.filled(cells[width:]):
-                count = max(at for at, cell in enumerate(cells, 1) if cell.strip())
-                problems[len(rows)], cells = extra_cells(count, width), []
+            if problem := unnamed_cell(cells, width):
+                problems[len(rows)], cells = problem, []
             rows.append(cells)
             lines.append(line)
             shown.append(text)
@@ -157,7 +165,7 @@ def _batches(sheet: _Sheet) -> Iterator[TableBatch]:
                 break
         if not rows:
             return
-        yield cells_batch(rows, lines, sheet.names, problems, shown)
+        yield cells_batch(rows, lines, sheet.header.names, problems, shown)
 
 
 def _spell(value: Any) -> str:
@@ -167,6 +175,7 @@ def _spell(value: Any) -> str:
         # A workbook holds every number as a float, and shows 15 digits of it.
         return str(int(value)) if value.is_integer() and abs(value) <= 2**53 else f"{value:.15g}"
     if isinstance(value, datetime.timedelta):
-        minutes, seconds = divmod(value.total_seconds(), 60)
-        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:02g}"
+        minutes, milliseconds = divmod(round(abs(value.total_seconds()) * 1000), 60_000)
+        clock = f"{minutes // 60}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+        return "-" * (value.days < 0) + clock.rstrip("0").removesuffix(".")
     return str(columns.spell(value, ""))

@@ -1,6 +1,7 @@
 """classify: a text's ids, with an id for each of its labels."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +16,7 @@ from corpusmill.schemas.counts import EMPTY, TRUNCATED, Counts
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.options import Column, Flag, Repeated
 from corpusmill.schemas.schema import Feature, Records, Schema
-from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers.labels.census import Census, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
@@ -81,6 +82,10 @@ class Classify(Recipe, TokenizerOptions):
 
     def columns(self) -> tuple[str, ...]:
         return (self.text, *(each for each in self._sources.values() if each and each != FOLDER))
+
+    def reading(self, reading: Reading) -> Reading:
+        optional = (*reading.optional, *(name for name, at in self._sources.items() if at is None))
+        return replace(reading, columns=self.columns(), optional=optional)
 
     def token_columns(self) -> tuple[str, ...]:
         return ("text",)

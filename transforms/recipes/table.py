@@ -17,7 +17,7 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Flag, Repeated
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.readers.header import is_headerless
+from corpusmill.transforms.readers.helpers.header import by_number
 from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers import row_batches
 from corpusmill.transforms.recipes.helpers.row_batches import SIZE
@@ -70,7 +70,7 @@ class Table(Recipe, TokenizerOptions):
 
     def reading(self, reading: Reading) -> Reading:
         reading = replace(reading, columns=self.columns())
-        if is_headerless(self.text) and reading.format in (None, "csv", "tsv"):
+        if by_number(self.text) and reading.format in (None, *("csv", "tsv") * reading.legacy):
             return replace(reading, format=f"{reading.format or 'csv'}-noheader")
         return reading
 

@@ -15,6 +15,7 @@ from corpusmill.pipelines.job import Job
 from corpusmill.runners import failure
 from corpusmill.runners.beam_flags import unknown_flag, value_of
 from corpusmill.schemas.errors import UsageError
+from corpusmill.transforms.readers.reader import reader_classes
 from corpusmill.transforms.recipes import RECIPES, recipe_class
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
@@ -42,6 +43,10 @@ def main(argv: list[str]) -> int:
         others = kind.model_fields.keys() - shared.keys()
         arguments.add_options(parser.add_argument_group("tokenizer options"), kind, skip=others)
     arguments.add_options(parser.add_argument_group("job options"), Job)
+    group, added = parser.add_argument_group("options of one input format"), set(kind.model_fields)
+    for reader in reader_classes().values():
+        arguments.add_options(group, reader, skip=added | Job.model_fields.keys())
+        added |= reader.model_fields.keys()
     add_modes(parser)
     values, beam = arguments.parse_with_beam(parser, argv[1:])
     for word in beam:

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms import readers
-from corpusmill.transforms.readers import batch, content, encoding, runs
+from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Reading, Source
+from corpusmill.transforms.readers.helpers import content, encoding, runs
 
 CUTS = st.lists(st.floats(0, 1), max_size=5)
 BATCH_SIZES = st.sampled_from([5, 16, 50, 1 << 20])

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from corpusmill.schemas import limits
-from corpusmill.transforms.readers import grid, header
+from corpusmill.transforms.readers.helpers import grid, header
 from tests.transforms.readers import reading as r
 
 CLEAN = 'text,label,zip\n"Warm bread, early",food,02100\nRain; a coat,sky,90210\nSoup,food,00501\n'
@@ -77,7 +77,7 @@ def test_a_table_reads_the_same_however_it_was_saved(form, codec):
 
 def test_what_stands_around_the_rows_is_noted():
     data = f"Menu\n\n{CLEAN},,\nTea\nTotal,,3\n".encode()
-    expected = [grid.ABOVE_HEADER, grid.TOTALS, header.BLANK_ROWS, header.SHORT_ROWS]
+    expected = [header.ABOVE_HEADER, grid.TOTALS, grid.BLANK_ROWS, grid.SHORT_ROWS]
     assert r.notes(data, "a.csv", columns=("text",)) == dict.fromkeys(expected, 1)
     assert r.notes(CLEAN.encode(), "a.csv") == {}
 

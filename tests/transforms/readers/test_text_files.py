@@ -14,7 +14,7 @@ from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms import readers
 from corpusmill.transforms.readers.batch import Reading
-from corpusmill.transforms.readers.encoding import READ_AS_UTF8, decode_text
+from corpusmill.transforms.readers.helpers.encoding import READ_AS_UTF8, decode_text
 from tests.transforms.readers import reading as r
 
 STORY = "The café opens early.\nIts bread is warm.\n\n磨坊在河边。\n"

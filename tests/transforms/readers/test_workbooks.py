@@ -4,7 +4,8 @@ import io
 import openpyxl
 
 from corpusmill.schemas import limits
-from corpusmill.transforms.readers import grid, xlsx
+from corpusmill.transforms.readers import xlsx
+from corpusmill.transforms.readers.helpers import header
 from tests.transforms.readers import reading as r
 
 MENU = [["text", "label"], ["Soup", "food"], ["Rain", "sky"]]
@@ -43,7 +44,7 @@ def test_a_title_and_margins_are_passed_over_and_rows_keep_their_numbers():
     data = written(s=[[], [None, "Menu"], [], *([None, *row] for row in MENU), [], [None, " "]])
     assert r.rows(data, "a.csv") == ROWS
     assert r.lines(data) == [5, 6]
-    assert r.notes(data) == {grid.ABOVE_HEADER: 1}
+    assert r.notes(data) == {header.ABOVE_HEADER: 1}
     assert r.rows(data, columns=("3",))[-1] == ("sky",)
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import File, Flag, Options
-from corpusmill.transforms.readers.encoding import decode_side_file
+from corpusmill.transforms.readers.helpers.encoding import decode_side_file
 
 Fetched: TypeAlias = tuple[dict[str, Any], dict[str, bytes]]  # settings, and assets by name
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.strings import as_strings
-from corpusmill.transforms.readers import columns
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.helpers import columns
 
 FOLDER = "@folder"
 _DEFAULT = "label"

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.readers.columns import fold
-from corpusmill.transforms.readers.json_batch import JsonBatch
+from corpusmill.transforms.readers.helpers.columns import fold
+from corpusmill.transforms.readers.helpers.json_batch import JsonBatch
 from corpusmill.transforms.recipes.helpers.relations.sentence import BadRow
 
 Int64: TypeAlias = Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]

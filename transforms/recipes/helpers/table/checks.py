@@ -9,7 +9,7 @@ from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.readers.columns import missing
+from corpusmill.transforms.readers.helpers.columns import missing
 from corpusmill.transforms.recipes.helpers.table.choices import Choices, Path, dotted
 from corpusmill.transforms.recipes.helpers.table.nodes import Node
 from corpusmill.transforms.recipes.helpers.table.staging import LEFT_OUT_NAMES

@@ -4,7 +4,7 @@ from collections import Counter
 
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.schema import Schema
-from corpusmill.transforms.readers.columns import fold
+from corpusmill.transforms.readers.helpers.columns import fold
 from corpusmill.transforms.recipes.helpers.table.nodes import Node
 
 ROUNDED = "numbers rounded to float32"

@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example import features as example
-from corpusmill.transforms.readers import columns
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.readers.json_batch import JsonBatch
+from corpusmill.transforms.readers.helpers import columns
+from corpusmill.transforms.readers.helpers.json_batch import JsonBatch
 from corpusmill.transforms.recipes.helpers.table import arrays, regular_json
 from corpusmill.transforms.recipes.helpers.table.arrays import CELLS, Runs
 from corpusmill.transforms.recipes.helpers.table.choices import Choices, Path, dotted

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
-_SPACES = re.compile(" *")
+from corpusmill.schemas import limits
+
+_BLANK_LINES = re.compile(r"\s*\n")
+_BACKSLASHED = re.compile(r'\\(["\\])')
 
 
 @dataclass(frozen=True)
 class Row:
     start: int
     end: int  # after its LF
-    cells: list[str] | None  # None where its quotes are broken
+    # None where its quotes are broken. Past the limit on columns, the last holds the rest.
+    cells: list[str] | None
     stray: bool = False  # it has a quote that no CSV writer would have left
 
 
@@ -23,6 +26,7 @@ class Syntax:
     quotes: bool = True  # False where a quote is a character like any other
     padded: bool = False  # a space follows each delimiter
     width: int = 0  # cells in a row, once that is known
+    backslash: bool = False  # a quote within quotes is written \", as Spark does
 
     def rows(self, text: str, final: bool) -> Iterator[Row]:
         """The rows of whole lines. Unless `final`, stops at a quote that may close later."""
@@ -30,7 +34,9 @@ class Syntax:
         while start < len(text):
             end = text.index("\n", start) + 1
             line = text[start : end - 1]
-            if not self.quotes or '"' not in line:
+            if blank := _BLANK_LINES.match(text, start):
+                row = Row(start, blank.end(), self._split(line))
+            elif not self.quotes or '"' not in line:
                 row = Row(start, end, self._split(line))
             elif (parsed := self._quoted(text, start, final)) is None:
                 return
@@ -42,8 +48,12 @@ class Syntax:
             yield row
             start = row.end
 
+    def count(self, cells: list[str]) -> int:
+        """A row's cells, with those that the limit left undivided."""
+        return len(cells) + sum(rest.count(self.delimiter) for rest in cells[limits.COLUMNS :])
+
     def _split(self, line: str) -> list[str]:
-        cells = line.split(self.delimiter)
+        cells = line.split(self.delimiter, limits.COLUMNS)
         return [cells[0], *(cell.lstrip(" ") for cell in cells[1:])] if self.padded else cells
 
     def _merges(self, text: str, row: Row) -> bool:
@@ -53,34 +63,30 @@ class Syntax:
         return len(lines) > 1 and self.width > 1 and all(full)
 
     @cached_property
-    def _bare(self) -> re.Pattern[str]:
-        return re.compile(f"[^{re.escape(self.delimiter)}\n]*")
+    def _cell(self) -> re.Pattern[str]:
+        """A quoted cell or a bare one, and what ends it."""
+        mark = re.escape(self.delimiter)
+        quoted = r'[^"\\]++|\\.' if self.backslash else '[^"]++|""'
+        end = f"\n|{mark}{' *' * self.padded}"
+        return re.compile(f'(?:"((?:{quoted})*+)" *|(?!")([^{mark}\n]*))({end})?', re.DOTALL)
 
     def _quoted(self, text: str, start: int, final: bool) -> Row | None:
         cells: list[str] = []
         at, stray = start, False
-        while True:
-            if self.padded and cells:
-                at = _end(_SPACES, text, at)
-            if text[at] != '"':
-                end = _end(self._bare, text, at)
-                cells.append(text[at:end])
-                stray = stray or '"' in cells[-1]
-            elif found := _QUOTED.match(text, at):
-                end = _end(_SPACES, text, found.end())
-                cells.append(found[1].replace('""', '"'))
-            elif not final:
-                return None
+        while (found := self._cell.match(text, at)) and found[3] and len(cells) < limits.COLUMNS:
+            quoted, bare, end = found.groups()
+            if quoted is None:
+                cells.append(bare)
+                stray = stray or '"' in bare
             else:
-                break
-            if text[end] == "\n":
-                return Row(start, end + 1, cells, stray)
-            if text[end] != self.delimiter:
-                break
-            at = end + 1
-        return Row(start, text.index("\n", at) + 1, None, stray=True)
-
-
-def _end(pattern: re.Pattern[str], text: str, at: int) -> int:
-    found = pattern.match(text, at)
-    return found.end() if found else at
+                cells.append(
+                    _BACKSLASHED.sub(r"\1", quoted) if self.backslash else quoted.replace('""', '"')
+                )
+            at = found.end()
+            if end == "\n":
+                return Row(start, at, cells, stray)
+        if not (found or final):
+            return None
+        stop = text.index("\n", at)
+        too_wide = len(cells) == limits.COLUMNS
+        return Row(start, stop + 1, [*cells, text[at:stop]] if too_wide else None, stray=True)

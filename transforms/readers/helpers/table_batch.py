@@ -9,19 +9,21 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.readers import columns
 from corpusmill.transforms.readers.batch import Batch, Problem
-from corpusmill.transforms.readers.runs import too_long
+from corpusmill.transforms.readers.helpers import columns
+from corpusmill.transforms.readers.helpers.runs import too_long
 
 
 class TableBatch(Batch):
+    """`lines` has each row's line, or its number from 1."""
+
     delimiter: str | None = None  # of CSV and TSV; where it is not ",", a comma may be decimal
 
     def __init__(
         self,
         lines: np.ndarray,
         rows: pa.Table,
-        form: Literal["strings", "typed"],
+        form: Literal["strings", "typed"] = "typed",
         show: Callable[[int], str] | None = None,
     ) -> None:
         super().__init__(lines)
@@ -110,7 +112,7 @@ def typed_batch(first: int, rows: pa.Table) -> TableBatch:
     if problems:
         bad = np.isin(np.arange(len(rows)), list(problems))
         rows = rows.take(pa.array(np.arange(len(rows)), mask=bad))
-    made = TableBatch(np.arange(len(rows)) + first, rows, "typed")
+    made = TableBatch(np.arange(len(rows)) + first, rows)
     made.problems.update(problems)
     return made
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from corpusmill.schemas import limits
-from corpusmill.transforms.readers import columns
-from corpusmill.transforms.readers.batch import Batch, Problem
-from corpusmill.transforms.readers.encoding import undecodable
+from corpusmill.transforms.readers.batch import Batch, Problem, Reading
+from corpusmill.transforms.readers.helpers import columns
+from corpusmill.transforms.readers.helpers.encoding import undecodable
+from corpusmill.transforms.readers.helpers.runs import is_utf8, slices
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _STEPS = np.zeros(256, np.int8)
@@ -32,8 +32,8 @@ class JsonBatch(Batch):
         data: bytes,
         spans: tuple[np.ndarray, np.ndarray],
         encoding: str,
-        *,
-        braced: bool,
+        reading: Reading,
+        braced: bool | np.bool_,
     ) -> None:
         """`spans` are where rows start and end, with only white space between them.
 
@@ -41,7 +41,8 @@ class JsonBatch(Batch):
         So if all the data parses to as many values as there are rows, they are the rows.
         """
         super().__init__(lines)
-        self._data, self._spans, self._braced = data, spans, braced
+        self._data, self._spans, self._braced = data, spans, bool(braced)
+        self._reading = reading
         self._unread: set[int] = set()
         self._objects: list[Any] | None = None
         self._texts: dict[str, list[str]] = {}
@@ -49,7 +50,7 @@ class JsonBatch(Batch):
 
     def refuse(self, row: int, problem: Problem) -> None:
         """Rejects a row that must not be parsed."""
-        self.reject(row, problem.what, problem.fix)
+        self.problems[row] = problem
         self._unread.add(row)
 
     def names(self) -> list[str]:
@@ -121,7 +122,7 @@ class JsonBatch(Batch):
         try:
             value: Any = _WHOLE.decode(self._raw[row])
         except msgspec.DecodeError:
-            value = _parse_leniently(self._raw[row])
+            value = _parse_leniently(self._raw[row], columns.wanted(self._reading))
         if isinstance(value, dict) and len(value) > limits.COLUMNS:
             what = f"the row has {len(value):,} columns, and the limit is {limits.COLUMNS:,}"
             value = Problem(what, "Store the values as a list.")
@@ -129,12 +130,12 @@ class JsonBatch(Batch):
             return value
         if not isinstance(value, Problem):
             value = Problem("the row is not a JSON object", 'Write each row as {"text": ...}.')
-        self.refuse(row, value)
+        self.refuse(row, self.problems.get(row, value))
         return {}
 
     def _screen(self, encoding: str) -> None:
         """Refuses bad bytes and deep nesting, which a parse of one field would pass over."""
-        if not _is_utf8(self._data):
+        if not is_utf8(slices(self._data, np.array([0, len(self._data)]))):
             for row, raw in enumerate(self._raw):
                 try:
                     raw.decode()
@@ -144,10 +145,8 @@ class JsonBatch(Batch):
         for row in self._with_many_brackets():
             raw = self._data[self._spans[0][row] : self._spans[1][row]]
             brackets = _STEPS[np.frombuffer(_STRING.sub(b"", raw), np.uint8)]
-            if (
-                np.cumsum(brackets[brackets != 0], dtype=np.int32).max(initial=0)
-                > limits.JSON_DEPTH
-            ):
+            depths = np.cumsum(brackets[brackets != 0], dtype=np.int32)
+            if depths.max(initial=0) > limits.JSON_DEPTH and row not in self._unread:
                 what = f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH}"
                 self.refuse(row, Problem(what, "Flatten it."))
 
@@ -162,15 +161,6 @@ class JsonBatch(Batch):
         return np.flatnonzero(through - before > limits.JSON_DEPTH).tolist()
 
 
-def _is_utf8(data: bytes) -> bool:
-    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
-    try:
-        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
 @cache
 def _field_decoder(column: str) -> msgspec.json.Decoder | None:
     """Parses one top-level field, and checks the syntax of the rest without building it."""
@@ -180,21 +170,26 @@ def _field_decoder(column: str) -> msgspec.json.Decoder | None:
     return msgspec.json.Decoder(row)
 
 
-def _parse_leniently(raw: bytes) -> Any:
-    """Takes the NaN and Infinity that Python writes, and the BOM of a file joined to another."""
+def _parse_leniently(raw: bytes, wanted: tuple[str, ...]) -> Any:
+    """Takes the NaN and Infinity that Python writes, and the BOM of a file joined to another.
+
+    Half of a surrogate pair, as a cut emoji leaves, spoils the row only in a wanted column.
+    """
     if raw.lstrip().startswith((b"```", b"//", b"/*", b"#")):
         return Problem("this is a comment or a Markdown fence, which JSON forbids", "Remove it.")
     try:
         value = json.loads(raw.decode("utf-8-sig"))
-        json.dumps(value, ensure_ascii=False).encode()
+        used = [columns.dig(value, column) for column in wanted] if wanted else value
+        json.dumps(used, ensure_ascii=False, default=str).encode()
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
         return Problem(f"the JSON is broken at character {error.pos + 1}: {reason}", _MEND)
     except UnicodeEncodeError:
-        return Problem("a \\u escape is half of a surrogate pair", "Remove or complete it.")
+        fix = "Complete it, or leave its column out."
+        return Problem("a \\u escape is half of a surrogate pair", fix)
     except ValueError:
         return Problem("a number has too many digits", "Write it as a string.")
-    return value
 
 
 def _paths(row: dict[str, Any]) -> list[str]:

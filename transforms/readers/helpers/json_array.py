@@ -1,4 +1,4 @@
-"""One JSON array of rows, or objects that span lines, read as a stream."""
+"""Finds the rows of one JSON array, or objects that span lines, in a stream."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,8 @@ import numpy as np
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers import batch
-from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.readers.content import Content
-from corpusmill.transforms.readers.json_batch import JsonBatch
-from corpusmill.transforms.readers.runs import SHOWN_BYTES, line_ends, too_long
+from corpusmill.transforms.readers.helpers.content import Content
+from corpusmill.transforms.readers.helpers.runs import line_ends
 
 _MEND = "Mend the file. Rows cannot be skipped where their ends are unknown."
 
@@ -71,25 +69,7 @@ def _odd_so_far(marks: np.ndarray) -> np.ndarray:
     return np.unpackbits(words.view(np.uint8), count=len(marks), bitorder="little").view(bool)
 
 
-def read(content: Content, reading: Reading) -> Iterator[Batch]:
-    for rows in _rows(content):
-        raw = [data if len(data) <= limits.ROW_BYTES else data[:SHOWN_BYTES] for _, data in rows]
-        bounds = lists.bounds_of(np.array([len(each) + 1 for each in raw]))
-        made = JsonBatch(
-            np.array([line for line, _ in rows]),
-            b"\n".join(raw),
-            (bounds[:-1], bounds[1:] - 1),
-            content.encoding,
-            braced=all(each.startswith(b"{") and each.endswith(b"}") for each in raw),
-        )
-        for row, (_, data) in enumerate(rows):
-            if len(data) > limits.ROW_BYTES:
-                made.problems.pop(row, None)
-                made.refuse(row, too_long("row"))
-        yield made
-
-
-def _rows(content: Content) -> Iterator[list[tuple[int, bytes]]]:
+def array_rows(content: Content) -> Iterator[list[tuple[int, bytes]]]:
     """Lists of (line, row). A row that passes the limit is given at once, as far as it was read."""
     scanner = _Scanner(content.head.lstrip().startswith(b"["))
     held, line = bytearray(), 1

@@ -9,20 +9,26 @@ import pyarrow as pa
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Problem
-from corpusmill.transforms.readers.table_batch import TableBatch
+from corpusmill.transforms.readers.helpers.header import Header
+from corpusmill.transforms.readers.helpers.table_batch import TableBatch
 
-ABOVE_HEADER = "lines above the header"
+BLANK_ROWS = "rows of empty cells"
+SHORT_ROWS = "rows with missing trailing cells"
+UNNAMED = "cells in columns that the header does not name"
 TOTALS = "last rows that look like totals, and were read as data"
 
 _TOTAL = re.compile(r"[\W_]*((grand |sub)?totals?|sum|summe|gesamt|合计|总计|合計):?[,;\t|]", re.I)
 
 
-def noted(batches: Iterator[TableBatch], titles: int) -> Iterator[TableBatch]:
+def noted(batches: Iterator[TableBatch], header: Header) -> Iterator[TableBatch]:
     """One table's batches but the empty ones, with notes of what stands around its rows."""
     notes, last = Counts(), None
-    notes.note(ABOVE_HEADER, titles)
+    for note, count in header.notes.items():
+        notes.note(note, count)
     for made in batches:
         notes += made.counts
+        unnamed = made.table().columns[header.named :]
+        notes.note(UNNAMED, sum(len(made) - each.null_count for each in unnamed))
         if len(made):
             if last is not None:
                 yield last
@@ -37,6 +43,17 @@ def extra_cells(count: int, width: int) -> Problem:
     return Problem(
         f"the row has {plural(count, 'cell')}, and the table has {plural(width, 'column')}",
         "Put quotes around a cell that holds the delimiter, or give every column a name.",
+    )
+
+
+def unnamed_cell(cells: list[str], named: int) -> Problem | None:
+    """For a row that has a value past the columns that are taken."""
+    number = next((n for n, cell in enumerate(cells[named:], named + 1) if cell.strip()), None)
+    if number is None:
+        return None
+    return Problem(
+        f"the row has a value in column {number}, which has no name in the header",
+        "Name it there, choose columns with --keep, or quote a cell that holds the delimiter.",
     )
 
 

@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import islice
 
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.readers import header
 from corpusmill.transforms.readers.batch import Reading
-from corpusmill.transforms.readers.cells import Row, Syntax
-from corpusmill.transforms.readers.columns import check_width, fold, is_number
-from corpusmill.transforms.readers.content import Content
+from corpusmill.transforms.readers.helpers import header
+from corpusmill.transforms.readers.helpers.cells import Row, Syntax
+from corpusmill.transforms.readers.helpers.columns import check_width, fold, is_number
+from corpusmill.transforms.readers.helpers.header import Header
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 10_000
@@ -22,9 +22,8 @@ _SEP_LINE = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t ]*\n', re.IGNORECASE | re.AS
 @dataclass(frozen=True)
 class Dialect:
     syntax: Syntax
-    names: list[str]  # fewer than `syntax.width` where every row ends in a delimiter
+    header: Header  # with fewer names than `syntax.width` where every row ends in a delimiter
     skip: int  # the lines before the first row
-    titles: int  # those of them that are neither blank nor the header
     fenced: bool  # it was pasted from Markdown, between lines of ```
 
 
@@ -38,54 +37,52 @@ class _Sample:
         return [row.cells or [] for row in self.rows]
 
 
-def sniff(text: str, final: bool, kind: str, reading: Reading) -> Dialect | None:
+def sniff(
+    text: str, final: bool, delimiters: str, escaped: bool, reading: Reading
+) -> Dialect | None:
     """From whole lines at the start of a file. None where they hold no row."""
-    delimiters = "\t,;|" if kind.startswith("tsv") else ",\t;|"
     skip = int(fenced := bool(_FENCE.match(text)))
     text = text.partition("\n")[2] if fenced else text
     if stated := _SEP_LINE.match(text):
         text, delimiters, skip = text[stated.end() :], stated[1], skip + 1
-    headerless = kind.endswith("noheader") or header.is_headerless(reading.columns)
-    samples = [_sample(text, final, each) for each in delimiters if each in text]
-    samples = samples or [_sample(text, final, delimiters[0])]
+    headerless = header.is_headerless(reading)
+    samples = [_sample(text, final, each, escaped) for each in delimiters if each in text]
+    samples = samples or [_sample(text, final, delimiters[0], escaped)]
     sample = max(samples, key=lambda each: _fitness(each, reading.columns, headerless))
     if not _divides(sample, reading.columns, headerless):
-        sample = _sample(text, final, delimiters[0])
+        sample = _sample(text, final, delimiters[0], escaped)
     elif headerless and len(delimiters) > 1:
         sample = _settle(sample, samples, reading)
     cells = sample.cells
     if not any(row.cells is None or header.filled(row.cells) for row in sample.rows):
+        if final and sample.rows and sample.rows[-1].end < len(text):
+            raise DataError("the file starts with a long run of empty rows", "Remove them.")
         return None
     if headerless:
         width = header.usual_width(cells)[0] or 1
-        check_width(width, skip + 1)
-        names = [str(number + 1) for number in range(width)]
-        return Dialect(_refined(sample, width), names, skip, 0, fenced)
+        check_width(max(sample.syntax.count(x) if len(x) == width else 0 for x in cells), skip + 1)
+        return Dialect(_refined(sample, width), Header.numbered(width), skip, fenced)
 
     at = header.find_header(cells, reading.columns)
     line = skip + text.count("\n", 0, sample.rows[at].start) + 1
     if any(row.cells is None for row in sample.rows[: at + 1]):
         raise DataError("the header's quotes are broken", 'Write a quote within quotes as "".')
-    header.check_header(
-        cells[at], reading, "tsv" if sample.syntax.delimiter == "\t" else "csv", line
-    )
-    names = header.column_names(cells, at, reading.columns, line)
-    width = len(cells[at])
+    check_width(width := sample.syntax.count(cells[at]), line)
+    kind = "tsv" if sample.syntax.delimiter == "\t" else "csv"
+    found = header.read_header(cells, at, reading, kind, line)
     below = [row for row in cells[at + 1 :] if header.filled(row)]
     if len(below) > 1 and all(len(row) == width + 1 and not row[-1] for row in below):
         width += 1
     skip += text.count("\n", 0, sample.rows[at].end)
-    titles = sum(bool(header.filled(row)) for row in cells[:at])
-    return Dialect(_refined(sample, width), names, skip, titles, fenced)
+    return Dialect(_refined(sample, width), found, skip, fenced)
 
 
-def looks_like_table(content: Content, wanted: Sequence[str]) -> bool:
+def looks_like_table(head: bytes, wanted: Sequence[str]) -> bool:
     """Whether a file that might be prose has a header, and rows that all fit it."""
-    head = content.head[:16384]
+    head, final = head[:16384], len(head) <= 16384
     if wanted and fold(wanted[0]).encode() not in head[:2048].lower():
         return False
     text = head.decode(errors="replace").replace("\r\n", "\n")
-    final = content.whole and len(head) == len(content.head)
     text = text.removesuffix("\n") + "\n" if final else text[: text.rfind("\n") + 1]
     if _SEP_LINE.match(text):
         return True
@@ -105,8 +102,8 @@ def looks_like_table(content: Content, wanted: Sequence[str]) -> bool:
     return False
 
 
-def _sample(text: str, final: bool, delimiter: str) -> _Sample:
-    syntax = Syntax(delimiter)
+def _sample(text: str, final: bool, delimiter: str, escaped: bool = False) -> _Sample:
+    syntax = Syntax(delimiter, backslash=escaped)
     lines = text[: 1 << 16].split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS]
     divided = [line for line in lines if delimiter in line]
     if delimiter == "\t":

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from corpusmill.schemas import limits
+from corpusmill.schemas.strings import mask_of, strings
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Problem
-from corpusmill.transforms.readers.content import HEAD_BYTES, Content
+from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content
 
 SPACES = b" \t\r\f\v"
 SHOWN_BYTES = 1000  # how much of a row that is too long goes to rejects.jsonl
@@ -128,6 +130,27 @@ def line_ends(data: bytes) -> np.ndarray:
     return np.flatnonzero(np.frombuffer(data, np.uint8) == 10)
 
 
+def filled_lines(data: bytes, ends: np.ndarray) -> np.ndarray:
+    """The numbers, from 0, of the lines that hold more than white space."""
+    import pyarrow.compute as pc
+
+    blank = pc.ascii_is_space(slices(data, np.concatenate([[0], ends + 1])))
+    return np.flatnonzero(~mask_of(blank))
+
+
+def slices(data: bytes, bounds: np.ndarray) -> pa.LargeStringArray:
+    """Strings that share the data, which may not be UTF-8."""
+    return strings(np.frombuffer(data, np.uint8), bounds)
+
+
+def is_utf8(texts: pa.LargeStringArray) -> bool:
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def count_lines(data: bytes) -> int:
     # Several times as fast as bytes.count.
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
@@ -136,7 +159,7 @@ def count_lines(data: bytes) -> int:
 def _range(content: Content, unit: Unit) -> Callable[[int], bytes]:
     """Reads from the first boundary at or after the range's start to the first after it."""
     start, stop = content.span()
-    if (start == 0 and stop is None) or content.format not in ("text", "jsonl"):
+    if start == 0 and stop is None:
         return content.read
     stop = content.size if stop is None else stop
     start = _boundary(content, unit, start, stop)

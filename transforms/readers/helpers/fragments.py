@@ -12,7 +12,7 @@ from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Reading
-from corpusmill.transforms.readers.runs import count_lines, too_long, with_lf
+from corpusmill.transforms.readers.helpers.runs import count_lines, too_long, with_lf
 
 MARGIN = 2048  # holds the 256 characters that `find_cut` looks back on
 _FIRST_LOOK = 8192

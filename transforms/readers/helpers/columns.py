@@ -53,11 +53,19 @@ def split_path(column: str, names: Collection[str]) -> tuple[str | None, str]:
     return None, ""
 
 
+def wanted(reading: Reading) -> tuple[str, ...]:
+    """Every column that the job may ask for; none means all."""
+    return reading.columns and (*reading.columns, *reading.optional, *filter(None, [reading.key]))
+
+
 def taken(reading: Reading, names: Sequence[str]) -> list[str]:
     """The top-level columns that the job needs. All, where one is missing or goes by number."""
-    wanted = [*reading.columns, *filter(None, [reading.key])] if reading.columns else []
-    found = {match(column, names) or split_path(column, names)[0] for column in wanted}
-    return [name for name in names if name in found or not found or None in found]
+    check_width(len(names))
+    found = {each: match(each, names) or split_path(each, names)[0] for each in wanted(reading)}
+    lacking = (each for each in found if found[each] is None)
+    if not found or any(is_number(each) or each not in reading.optional for each in lacking):
+        return list(names)
+    return [name for name in names if name in found.values()] or list(names)
 
 
 def spell(value: Any, column: str) -> str | Problem:
@@ -77,11 +85,25 @@ def spell(value: Any, column: str) -> str | Problem:
         fix = f"Name one of its fields, such as {column}.{inner}."
         return Problem(f"{column!r} holds a record, not text", fix)
     if isinstance(value, list | tuple):
-        fix = f"Name a column of text, or one item, such as {column}.1."
-        return Problem(f"{column!r} holds a list, not text", fix)
+        return Problem(f"{column!r} holds a list, not text", _list_advice(value, column))
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     return format(value, "f") if isinstance(value, Decimal) else str(value)
+
+
+def _list_advice(items: Sequence[Any], column: str) -> str:
+    first = next(iter(items), None)
+    if isinstance(first, dict):
+        return (
+            f"For conversations, use the chat recipe with --messages {column}. "
+            f"To make a row of each item, add --rows {column}."
+        )
+    if isinstance(first, int):
+        return f"For token ids, use lm --ids {column}; for the tags of words, the tag recipe."
+    return (
+        "For words with tags, use the tag recipe. To join the items, add "
+        f"--set \"{column}=array_to_string({column}, ' ')\". The first alone is {column}.1."
+    )
 
 
 def missing(column: str, names: Sequence[str]) -> Problem:

@@ -1,57 +1,65 @@
 """A file's bytes once it is decompressed, with its first bytes at hand."""
 
+import io
 import posixpath
 import re
+import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, compress
 from typing import IO, Self
 
+from corpusmill.schemas.compression import SUFFIXES, BrokenStream, codec_of, decompress
+from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Source
-from corpusmill.transforms.readers.compression import SUFFIXES, decompressed
 
 HEAD_BYTES = 1 << 16
 _SHARD = re.compile(r"-\d+-of-\d+$")
 
 
-class Content:
-    """A stream that can be looked at before it is read."""
+class Content(io.BufferedIOBase):
+    """A binary stream whose `head` can be looked at before it is read."""
 
-    def __init__(
-        self, source: Source, name: str, read: Callable[[int], bytes], *, direct: bool = False
-    ) -> None:
+    def __init__(self, source: Source, name: str, more: Callable[[int], bytes]) -> None:
         self.source = source
         self.name = name  # the file's path, or the member's within its archive
-        self.direct = direct  # these are the stored bytes, so `seek` works and ranges apply
-        self.format = ""
+        self.direct = False  # these are the stored bytes, so `seek` works
+        self.ranged = False  # only the source's range is to be read
         self.encoding = "utf-8"  # what text was stored in; it is always read as UTF-8
         self.note: str | None = None  # what the summary should say of the file
         self.depth = 0  # the archives around it
-        self.head = read(HEAD_BYTES)
-        self.whole = len(self.head) < HEAD_BYTES  # the head is all there is
-        self._read = read
-        self._ahead = self.head
-        self._origin = 0
+        self.fault: DataError | None = None  # what cut the head short; reading on raises it
+        data = b""
+        try:
+            while len(data) < HEAD_BYTES and (piece := more(HEAD_BYTES - len(data))):
+                data += piece
+        except DataError as error:
+            self.fault = error
+        self.head = data[:HEAD_BYTES]
+        self._ahead, self._more, self._origin = io.BytesIO(data), more, 0
 
     @classmethod
     def of(cls, source: Source) -> Self:
         source.stream.seek(0)
-        return cls(source, source.path, source.stream.read, direct=True).unpacked()
+        content = cls(source, source.path, source.stream.read)
+        content.direct = True
+        return content.unpacked()
 
     def unpacked(self) -> Self:
         """Without its compression, of which a download can have two layers."""
         content = self
         for _ in range(2):
-            pieces = decompressed(content.head, content.read, self.name if content is self else "")
-            if pieces is None:
-                break
-            content = content.through(pieces)
+            if codec := codec_of(content.head):
+                content = content.through(decompress(content.read, codec, padding=b"\0"))
+        if content is self and len(self.head) < 10 and self.name.lower().endswith(SUFFIXES):
+            raise BrokenStream(f"the compressed file is cut short, at {len(self.head)} bytes")
         return content
 
     def through(self, pieces: Iterator[bytes]) -> Self:
-        """The same file, as a filter over this one's `read` gives it."""
-        filtered = type(self)(self.source, self.name, _sized(pieces))
+        """The same file, as a filter over this one's `read` gives it. No piece may be empty."""
+        filtered = type(self)(self.source, self.name, lambda _: next(pieces, b""))
         filtered.encoding, filtered.depth, filtered.note = self.encoding, self.depth, self.note
         return filtered
 
@@ -64,26 +72,40 @@ class Content:
     def size(self) -> int:
         return self.source.size - self._origin
 
-    def read(self, size: int) -> bytes:
-        """That many bytes, or fewer at the end."""
-        if not self._ahead:
-            return self._read(size)
-        data, self._ahead = self._ahead[:size], self._ahead[size:]
-        return data + self._read(size - len(data)) if len(data) < size else data
+    def readable(self) -> bool:
+        return True
 
-    def seek(self, offset: int) -> None:
-        self._ahead = b""
-        self.source.stream.seek(self._origin + offset)
+    def read(self, size: int | None = -1) -> bytes:
+        """That many bytes, or fewer at the end."""
+        left = sys.maxsize if size is None or size < 0 else size
+        pieces = [self._ahead.read(left)]
+        while left := left - len(pieces[-1]):
+            if self.fault:
+                raise self.fault
+            if not (piece := self._more(min(left, 1 << 24))):
+                break
+            self._ahead = io.BytesIO(piece)
+            pieces.append(self._ahead.read(left))
+        return b"".join(filter(None, pieces))
+
+    read1 = read
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if not self.direct or whence != io.SEEK_SET:
+            raise io.UnsupportedOperation("this stream cannot seek: use as_file")
+        self._ahead = io.BytesIO()
+        return self.source.stream.seek(self._origin + offset) - self._origin
 
     def drop(self, count: int) -> None:
         """Makes it start later, after a byte-order mark."""
-        self.head = self._ahead = self.head[count:]
+        self.read(count)
+        self.head = self.head[count:]
         self._origin += count
 
     def span(self) -> tuple[int, int | None]:
         """The range to read, as offsets for `seek`. The last range has no stop."""
         start, stop = self.source.start, self.source.stop
-        if not self.direct:
+        if not self.ranged:
             return 0, None
         if stop is not None and stop >= self.source.size:
             stop = None
@@ -99,34 +121,23 @@ class Content:
         return list(compress(range(len(sizes)), inside))
 
     @contextmanager
-    def seekable(self) -> Iterator[IO[bytes]]:
+    def as_file(self) -> Iterator[IO[bytes]]:
         """As a file, for formats whose index stands at the end. It may be a copy on disk."""
         if self.direct:
             self.seek(0)
             yield self.source.stream
             return
         with tempfile.TemporaryFile() as copy:
-            copy.writelines(iter(lambda: self.read(HEAD_BYTES), b""))
+            shutil.copyfileobj(self, copy)
             copy.seek(0)
             yield copy
 
 
-def _sized(pieces: Iterator[bytes]) -> Callable[[int], bytes]:
-    """A `read` function over pieces of any size."""
-    rest = memoryview(b"")
-
-    def read(size: int) -> bytes:
-        nonlocal rest
-        taken = []
-        while size > len(rest):
-            taken.append(rest)
-            size -= len(rest)
-            piece = next(pieces, None)
-            rest = memoryview(piece or b"")
-            if piece is None:
-                break
-        taken.append(rest[:size])
-        rest = rest[size:]
-        return b"".join(taken)
-
-    return read
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Gives the path to an error that names no file."""
+    try:
+        yield
+    except DataError as error:
+        error.file = error.file or path
+        raise

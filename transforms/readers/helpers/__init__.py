@@ -1,0 +1,1 @@
+"""What several readers share, and the parts of the larger ones."""
