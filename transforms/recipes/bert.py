@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import EMPTY, PADDING, Counts
@@ -16,7 +16,7 @@ from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.recipes.block import Block, Cut
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.bert import layout, text
 from corpusmill.transforms.recipes.helpers.bert.masking import Masker
 from corpusmill.transforms.recipes.helpers.bert.pairs import SPECIALS, draw_pairs
@@ -31,7 +31,11 @@ _BATCH_TOKENS = 1 << 18  # random choices are drawn by the batch, so this is par
 
 
 class Bert(Recipe, TokenizerOptions):
+    tokenizer_advice = (
+        "Give a WordPiece vocab.txt, or a name such as google-bert/bert-base-uncased."
+    )
     effort = 16
+    cannot_remove = "each document is paired at random with others, whose records would go too"
     too_short = "Give at least two documents, with a blank line between them."
 
     text: Column = Field("text", description="where the document is: a name, dotted path or number")
@@ -51,13 +55,6 @@ class Bert(Recipe, TokenizerOptions):
     masking: Literal["word", "token"] = Field(
         "word", description="choose whole words, or each token by itself"
     )
-
-    @model_validator(mode="after")
-    def _has_tokenizer(self) -> Self:
-        if not self.tokenizer:
-            fix = "Give a WordPiece vocab.txt, or a name such as google-bert/bert-base-uncased."
-            raise UsageError("--tokenizer is needed", fix)
-        return self
 
     def reserved_words(self) -> tuple[str, ...]:
         return tuple(names[0] for names in NAMES.values())
@@ -116,24 +113,25 @@ class Bert(Recipe, TokenizerOptions):
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         sound = self.count_tokens(block.rows) > 1
-        lone = int(np.count_nonzero(~sound))
-        block.counts.drop(LONE_TOKEN, rows=lone, tokens=lone)
-        if not sound.any():
+        rows, lone = np.flatnonzero(sound), np.flatnonzero(~sound)
+        block.drop(lone, LONE_TOKEN, tokens=len(lone))
+        block.unknown = 0
+        if not len(rows):
             return
-        corpus = text.Corpus.of(
-            block.rows.take(lists.from_numpy(sound.nonzero()[0])), kit.tokenizer
-        )
+        corpus = text.Corpus.of(block.rows.take(lists.from_numpy(rows)), kit.tokenizer)
         pairs = draw_pairs(corpus, self.length, self.passes, self.short_rate, block.random)
-        written = pairs.coverage()
-        block.counts.write(rows=sound.sum(), tokens=written)
-        block.counts.drop(LONE_TOKEN, tokens=len(corpus.ids) - written)
+        written = corpus.ids[pairs.covered(len(corpus.ids))]
+        block.count_unknown(written)
+        block.counts.write(tokens=len(written))
+        block.counts.drop(LONE_TOKEN, tokens=len(corpus.ids) - len(written))
         block.counts.note(PADDING, (self.length - pairs.lengths).sum())
-        block.counts.note(SAME_DOCUMENT, pairs.random.sum() if sound.sum() == 1 else 0)
+        block.counts.note(SAME_DOCUMENT, pairs.random.sum() if len(rows) == 1 else 0)
 
         frames = layout.Frames(corpus, kit.tokenizer, self.length, self.masking == "word")
         masker = Masker(kit.tokenizer, self.max_predictions, self.mask_rate, block)
         step = max(_BATCH_TOKENS // self.length, 1)
         order = block.random.permutation(len(pairs.random))
+        block.write(pairs.take(order).placement(corpus.documents, rows), rows=len(rows))
         for start in range(0, len(order), step):
             some = pairs.take(order[start : start + step])
             matrices, words = frames.fill(some)
@@ -162,6 +160,10 @@ class Bert(Recipe, TokenizerOptions):
                 sides = [kit.tokenizer.decode(side) for side in sides]
             random = lists.whole(records[layout.LABEL]).flatten().cast(pa.bool_())
             yield pa.Table.from_arrays([*sides, random], ["a", "b", "is_random_next"])
+
+    def excerpts(self, records: Records, pieces: Placement, kit: Kit) -> pa.Table:
+        what = "bert has no whole documents: its records are random pairs, not the input's rows"
+        raise UsageError(what, "Decode without --whole.")
 
     def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
         return pair_lines(rows["a"], rows["b"])

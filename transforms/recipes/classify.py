@@ -12,17 +12,17 @@ import pyarrow.compute as pc
 from pydantic import Field, PositiveInt, model_validator
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import EMPTY, TRUNCATED, Counts
+from corpusmill.schemas.counts import EMPTY, Counts
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.options import Column, Flag, Repeated
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.recipes.block import Block, Cut
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.labels.census import Census, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
-from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, reject_labels
+from corpusmill.transforms.recipes.helpers.labels.numbering import UNLABELLED, Labels, reject_labels
 from corpusmill.transforms.recipes.helpers.labels.sources import FOLDER, label_columns, read_labels
-from corpusmill.transforms.recipes.helpers.sequences import truncated
+from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
@@ -30,7 +30,9 @@ _FROM_FOLDER = "labels that are a folder's name"
 
 
 class Classify(Recipe, TokenizerOptions):
+    tokenizer_advice = "Name one, such as --tokenizer whitespace, or jieba for Chinese."
     heeds_folders = True
+    cannot_remove = None
 
     text: Column = Field("text", description="where the text is: a name, dotted path or number")
     label: Annotated[Repeated, Flag("[NAME=]COLUMN")] = Field(
@@ -41,6 +43,9 @@ class Classify(Recipe, TokenizerOptions):
     labels: Annotated[Repeated, Flag("[NAME=]FILE", path=True)] = Field(
         (), description="a label's values in id order, or the names of integer labels"
     )
+    unlabelled: Annotated[str | None, Flag("VALUE")] = Field(
+        None, description="the value that means no label, such as -1; it is stored as -1"
+    )
     length: Annotated[PositiveInt | None, Flag("L")] = Field(
         None, le=1 << 30, description="cut each text to this many tokens"
     )
@@ -50,9 +55,6 @@ class Classify(Recipe, TokenizerOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.tokenizer:
-            fix = "Name one, such as --tokenizer whitespace, or jieba for Chinese."
-            raise UsageError("--tokenizer is needed", fix)
         for name in self._files.paths.keys() - self._sources.keys():
             fix = f"{suggest(name, self._sources)}The labels are {', '.join(self._sources)}."
             raise UsageError(f"--labels is for {name!r}, and there is no such label", fix)
@@ -98,7 +100,9 @@ class Classify(Recipe, TokenizerOptions):
         rows = {"text": kit.tokenizer.encode(batch.texts(self.text), batch.counts)}
         for name, column in self._sources.items():
             labels, from_folder = read_labels(batch, column)
-            reject_labels(labels, batch.reject, self._allowed(name, kit))
+            reject_labels(
+                labels, batch.reject, self._allowed(name, kit), unlabelled=self.unlabelled
+            )
             rows[_staged(name)] = labels
             if column is None:
                 rows["from_folder"] = lists.from_numpy(from_folder.view(np.uint8))
@@ -118,7 +122,7 @@ class Classify(Recipe, TokenizerOptions):
         return [labels, [] if self.label else pc.unique(rows["from_folder"]).to_pylist()]
 
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
-        censuses = {name: Census(repr(name)) for name in self._sources}
+        censuses = {name: Census(repr(name), self.unlabelled) for name in self._sources}
         origins = set()
         for split, (found, from_folder) in surveys:
             origins.update(from_folder)
@@ -137,6 +141,7 @@ class Classify(Recipe, TokenizerOptions):
                 labels = Labels.listed(names, census.rows)
             else:
                 labels = Labels.found(census.rows)
+            labels = labels.leaving_out(self.unlabelled)
             settled[name] = msgspec.to_builtins(labels)
             notices += census.notices(labels, adding=bool(kit.facts))
         return {"labels": settled, "notices": notices}
@@ -153,26 +158,17 @@ class Classify(Recipe, TokenizerOptions):
         return {name: data for name, data in files.items() if data}
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
-        records = {self._ids.key: lists.whole(block.rows["text"])}
+        ids = {}
         for name in self._sources:
             labels, column = _labels(name, kit), block.rows[_staged(name)]
-            ids = labels.ids(column)
-            if ids.min() < 0:
-                reject_labels(column, block.reject, [labels])
-            records[name] = lists.from_matrix(ids)
-        if block.problems:
-            sound = lists.from_numpy(np.delete(np.arange(len(block.rows)), list(block.problems)))
-            records = {key: column.take(sound) for key, column in records.items()}
-        records[self._ids.key] = self._truncated(records[self._ids.key], block.counts)
-        yield records
-
-    def _truncated(self, ids: pa.LargeListArray, counts: Counts) -> pa.LargeListArray:
-        sizes = lists.lengths(ids)
-        kept = np.minimum(sizes, self.length or sizes)
-        counts.write(rows=len(kept), tokens=kept.sum())
-        counts.drop(TRUNCATED, tokens=sizes.sum() - kept.sum())
-        counts.note("truncated rows", np.sum(kept < sizes))
-        return truncated(ids, self.length)
+            ids[name] = labels.ids(column)
+            if ids[name].min() < 0:
+                reject_labels(column, block.reject, [labels], unlabelled=self.unlabelled)
+        [texts] = admit(block, [Sequences.of(block.rows["text"])], [self.length])
+        block.write(Placement.of_rows(texts.rows, texts.sizes))
+        block.counts.note(UNLABELLED, np.sum(np.min(list(ids.values()), axis=0)[texts.rows] < 0))
+        records = {name: lists.from_matrix(each[texts.rows]) for name, each in ids.items()}
+        yield {self._ids.key: texts.as_lists(), **records}
 
     def notices(self, counts: Counts, kit: Kit) -> list[str]:
         return list(kit.facts["notices"])

@@ -6,34 +6,39 @@ from typing import Annotated, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import EMPTY, Counts
-from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.schemas.strings import as_strings
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.recipes.block import Block, Cut
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.ctrl.texts import (
     Follower,
     running_texts,
     without_overlap,
 )
 from corpusmill.transforms.recipes.helpers.ctrl.windows import LOOKAHEAD, SKIPPED_WINDOWS, Windows
+from corpusmill.transforms.recipes.helpers.packing import BATCH_TOKENS
+from corpusmill.transforms.recipes.helpers.sequences import Sequences
+from corpusmill.transforms.recipes.helpers.texts import text_rows
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, end_lines
 from corpusmill.transforms.tokenizers.helpers.detokenize import check_ids
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 _FEATURES = ("input", "output")
-_BATCH_TOKENS = 1 << 18
 _LOST = " lost"  # ends the name of each note of characters that the tokenizer leaves out
 
 
 class Ctrl(Recipe, TokenizerOptions):
+    tokenizer_advice = (
+        "For CTRL's own, give --tokenizer fastbpe:DIR, where DIR holds codes and vocab."
+    )
     default_output = "text"
+    cannot_remove = "its windows overlap, and have no padding to take the place of a row"
     too_short = (
         "A file needs --length tokens in a row with at most one unknown. Give more text, a "
         "smaller --length, or a tokenizer that knows the language."
@@ -47,13 +52,6 @@ class Ctrl(Recipe, TokenizerOptions):
     )
     text: Column = Field("text", description="where the text is: a name, dotted path or number")
 
-    @model_validator(mode="after")
-    def _has_tokenizer(self) -> Self:
-        if not self.tokenizer:
-            fix = "For CTRL's own, give --tokenizer fastbpe:DIR, where DIR holds codes and vocab."
-            raise UsageError("--tokenizer is needed", fix)
-        return self
-
     def reserved_words(self) -> tuple[str, ...]:
         return () if self.vocab else (self.control_code,)
 
@@ -61,15 +59,7 @@ class Ctrl(Recipe, TokenizerOptions):
         self._code(kit)
 
     def _code(self, kit: Kit) -> int:
-        code = kit.tokenizer.token_id(self.control_code)
-        if code is None:
-            stem = self.control_code.lower()[:3]
-            near = (piece for piece in kit.tokenizer.pieces() if stem in piece[:4].lower())
-            raise UsageError(
-                f"the control code {self.control_code!r} is not in the vocabulary",
-                f"{suggest(self.control_code, near)}It must be one token, spelt as it is there.",
-            )
-        return code
+        return kit.token_id(self.control_code, "the control code")
 
     def columns(self) -> tuple[str, ...]:
         return (self.text,)
@@ -115,21 +105,22 @@ class Ctrl(Recipe, TokenizerOptions):
         files = np.concatenate([[0], bounds[1:-1][np.diff(block.files) != 0], [len(ids)]])
         unknown = np.flatnonzero(ids == kit.tokenizer.unk if kit.tokenizer.unk is not None else [])
         windows = Windows.find(files, block.file_offset + block.skip, unknown, self.length)
+        block.unknown = 0
         own = int(np.searchsorted(windows.starts, block.size))
-        if not own:
-            return
-        begins = np.append(lists.to_numpy(block.rows["begins"]) > 0, True)
-        windows.count(own, bounds[begins], block.counts)
+        windows.count(own, bounds, lists.to_numpy(block.rows["begins"]) > 0, block)
 
         kept = np.flatnonzero(windows.kept[:own])
         # Only this block can see that a text ends in it, so it marks the record that follows.
-        follows = np.flatnonzero(~windows.next_kept[kept]) + 1
+        closes = ~windows.next_kept[kept]
+        follows = np.flatnonzero(closes) + 1
         block.starts += follows[follows < len(kept) + (not block.last)].tolist()
-        code, step = self._code(kit), max(_BATCH_TOKENS // self.length, 1)
+        code, step = self._code(kit), max(BATCH_TOKENS // self.length, 1)
         for first in range(0, len(kept), step):
             starts = windows.starts[kept[first : first + step]]
             outputs = np.lib.stride_tricks.sliding_window_view(ids, self.length)[starts]
             inputs = np.insert(outputs[:, :-1], 0, code, axis=1)
+            block.count_unknown(outputs[:, :-1])
+            block.count_unknown(outputs[closes[first : first + step], -1])
             yield {"input": lists.from_matrix(inputs), "output": lists.from_matrix(outputs)}
 
     def notices(self, counts: Counts, kit: Kit) -> list[str]:
@@ -154,6 +145,15 @@ class Ctrl(Recipe, TokenizerOptions):
         follow = Follower(span).follow
         ids = (without_overlap(*follow(records)) for records in span.records)
         return (pa.Table.from_arrays([each], ["text"]) for each in ids)
+
+    def excerpts(self, records: Records, pieces: Placement, kit: Kit) -> pa.Table:
+        found = Sequences.of(records["output"]).sliced(pieces.record, pieces.start, pieces.size)
+        return pa.table(found.as_columns("ids"))
+
+    def rejoin(self, excerpts: pa.Table, counts: np.ndarray, kit: Kit) -> pa.Table:
+        found = Sequences.of(excerpts["ids"])
+        texts = lists.from_offsets(found.ids, found.bounds[lists.bounds_of(counts)])
+        return text_rows(kit.tokenizer.decode(texts))
 
     def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
         if kit.spec:

@@ -1,6 +1,6 @@
 """lm: documents, each followed by the end-of-text id, in windows for a language model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, model_validator
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import EMPTY, PADDING
+from corpusmill.schemas.counts import EMPTY, PADDING, Counts
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
@@ -17,16 +17,24 @@ from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.documents import Documents
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
-from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit
+from corpusmill.transforms.recipes.helpers.sequences import (
+    UNTRAINED,
+    Sequences,
+    admit,
+    too_long_notices,
+)
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
+from corpusmill.transforms.recipes.helpers.tokenized import read_tokenized, unframed
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, end_lines
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, TokenizerOptions
 
 # A staged row's flags: it begins its document, it ends it, it came from plain text.
-_BEGINS, _ENDS, _PLAIN = 1, 2, 4
+# With --mask, its end-of-text id is trained on.
+_BEGINS, _ENDS, _PLAIN, _TRAINED_END = 1, 2, 4, 8
 
 
 class Lm(Recipe, TokenizerOptions):
+    tokenizer_advice = "Name one, such as --tokenizer openai-community/gpt2 or --tokenizer bytes."
     default_output = "text"
     too_short = "Give more text, or a smaller --length, or leave out --tail drop."
     cannot_remove = None
@@ -34,11 +42,21 @@ class Lm(Recipe, TokenizerOptions):
     text: Column = Field("text", description="where the text is: a name, dotted path or number")
     inputs: Column | None = Field(None, description="a prompt, to join with its answer")
     targets: Column | None = Field(None, description="the answer, on which loss_mask is 1")
+    ids: Column | None = Field(
+        None, description="lists of ids, for rows that are tokenized already"
+    )
+    mask: Column | None = Field(None, description="with --ids: lists of 0 and 1, as loss_mask")
+    bos_token: Annotated[str | None, Flag("TOKEN")] = Field(
+        None, min_length=1, description="a token to put before each document"
+    )
     length: Annotated[PositiveInt | None, Flag("L")] = Field(
         None, le=1 << 24, description="tokens per record (default: 1024; with no packing, all)"
     )
     packing: Literal["concat", "best-fit", "none"] = Field(
         "concat", description="one stream; whole documents in each window; a record a document"
+    )
+    too_long: Literal["truncate", "drop"] | None = Field(
+        None, description="a document beyond --length (default: truncated; best-fit divides it)"
     )
     tail: Literal["pad", "drop"] = Field("pad", description="the stream's last, short window")
     feature: Annotated[str, Flag("NAME")] = Field(
@@ -47,57 +65,108 @@ class Lm(Recipe, TokenizerOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.tokenizer:
-            fix = "Name one, such as --tokenizer openai-community/gpt2 or --tokenizer bytes."
-            raise UsageError("--tokenizer is needed", fix)
         if bool(self.inputs) != bool(self.targets):
             raise UsageError("--inputs and --targets go together", "Give both, or --text alone.")
-        if self.inputs and (self.text != "text" or self.feature == LOSS_MASK):
-            what = f"--inputs and --targets take the place of --text, and add {LOSS_MASK}"
-            raise UsageError(what, "Leave out --text, and give --feature another name.")
+        if self.mask and not self.ids:
+            raise UsageError("--mask goes with --ids", "For text, give --inputs and --targets.")
+        if sum(map(bool, (self.text != "text", self.inputs, self.ids))) > 1:
+            what = "--inputs and --ids take the place of --text, and of each other"
+            raise UsageError(what, "Give one of the three.")
+        if self._masked and self.feature == LOSS_MASK:
+            raise UsageError(f"the mask is named {LOSS_MASK}", "Give --feature another name.")
         if self.tail == "drop" and self.packing != "concat":
             raise UsageError(f"--packing {self.packing} leaves no tail", "Leave out --tail.")
+        if self.too_long and self.packing == "concat":
+            what = "no document is too long for --packing concat, which runs them across windows"
+            raise UsageError(what, "Add --packing best-fit or none, or leave out --too-long.")
+        if self.too_long and self.packing == "none" and not self.length:
+            raise UsageError(f"--too-long {self.too_long} has no limit to go by", "Add --length L.")
+        if self.bos_token and self._limit in (1, 2):
+            raise UsageError(
+                "--length leaves no room between the special tokens", "Give 3 or more."
+            )
         return self
 
     @property
     def window(self) -> int:
         return self.length or 1024
 
+    @property
+    def _limit(self) -> int | None:
+        """The most ids that a document may have."""
+        if self.packing == "none":
+            return self.length
+        return self.window if self.too_long else None
+
+    @property
+    def _masked(self) -> bool:
+        return bool(self.inputs or self.mask)
+
     def reserved_words(self) -> tuple[str, ...]:
-        return (END_OF_TEXT,)
+        return (
+            (END_OF_TEXT, self.bos_token) if self.bos_token and not self.vocab else (END_OF_TEXT,)
+        )
 
     def check(self, kit: Kit) -> None:
         if not kit.tokenizer.splits_words and kit.tokenizer.eos is None:
             what = f"the tokenizer {self.tokenizer} has no end-of-text token"
             raise UsageError(what, "Name one to stand between documents: --eos-token TOKEN.")
+        if self.ids and kit.tokenizer.splits_words:
+            what = f"--ids needs a tokenizer whose ids are fixed, and {self.tokenizer} splits words"
+            raise UsageError(what, "Name the model's tokenizer, or use the table recipe.")
+        self._bos(kit)
+
+    def _bos(self, kit: Kit) -> int | None:
+        return kit.token_id(self.bos_token, "--bos-token") if self.bos_token else None
 
     def columns(self) -> tuple[str, ...]:
-        return (self.inputs, self.targets) if self.inputs and self.targets else (self.text,)
-
-    def follows(self, column: str) -> str | None:
-        return "inputs" if column == "targets" else None
+        return tuple(filter(None, (self.inputs, self.targets, self.ids, self.mask))) or (self.text,)
 
     def token_columns(self) -> tuple[str, ...]:
         return ("inputs", "targets") if self.inputs else ("text",)
 
+    def follows(self, column: str) -> str | None:
+        return "inputs" if column == "targets" else None
+
     def takes_fragments(self) -> bool:
-        return self.packing == "concat" and not self.inputs
+        return self.packing == "concat" and not self.inputs and not self.ids
+
+    def identity(self, batch: Batch) -> Sequence[str | bytes]:
+        if not self.ids:
+            return super().identity(batch)
+        found = read_tokenized(batch, self.ids, self.mask, 1 << 32)
+        values = found.ids.astype("<u8") * 2 + (1 if found.mask is None else found.mask)
+        return [each.tobytes() for each in np.split(values, found.bounds[1:])[:-1]]
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        first, *answers = map(batch.texts, self.columns())
-        tokens = [kit.tokenizer.encode(first, batch.counts)]
-        tokens += [kit.tokenizer.encode_after(first, each, batch.counts) for each in answers]
-        flags = (_BEGINS * batch.begins + _ENDS * batch.ends + _PLAIN * batch.plain).astype(
-            np.uint8
-        )
-        rows = pa.Table.from_arrays(
-            [*tokens, lists.from_numpy(flags)], [*self.token_columns(), "flags"]
-        )
+        flags = _BEGINS * batch.begins + _ENDS * batch.ends + _PLAIN * batch.plain
+        if self.ids:
+            found, trained_end = self._tokenized(batch, kit)
+            columns, trained = found.as_columns("text"), found.trained()
+            flags += _TRAINED_END * trained_end
+        else:
+            first, *answers = map(batch.texts, self.columns())
+            tokens = [kit.tokenizer.encode(first, batch.counts)]
+            tokens += [kit.tokenizer.encode_after(first, each, batch.counts) for each in answers]
+            columns = dict(zip(self.token_columns(), tokens, strict=True))
+            trained = (lists.lengths(tokens[-1]) > 0) | (not answers)
+        columns["flags"] = lists.from_numpy(flags.astype(np.uint8))
+        rows = pa.Table.from_arrays(list(columns.values()), list(columns))
         batch.drop((self.count_tokens(rows) == 0) & batch.begins & batch.ends, EMPTY)
+        batch.drop(~trained, UNTRAINED)
         return rows
 
+    def _tokenized(self, batch: Batch, kit: Kit) -> tuple[Sequences, np.ndarray]:
+        found = read_tokenized(batch, self.ids or "", self.mask, kit.tokenizer.size)
+        found = replace(found, ids=found.ids.astype(kit.tokenizer.id_type))
+        return unframed(found, self._bos(kit), _eos(kit))
+
     def weights(self, rows: pa.Table) -> np.ndarray:
-        return self.count_tokens(rows) + _flag(rows, _ENDS)
+        return (
+            self.count_tokens(rows)
+            + _flag(rows, _ENDS)
+            + _flag(rows, _BEGINS) * bool(self.bos_token)
+        )
 
     def survey(self, rows: pa.Table) -> Any:
         return [int(_flag(rows, _ENDS).sum()), bool(_flag(rows, _PLAIN).all())]
@@ -112,27 +181,30 @@ class Lm(Recipe, TokenizerOptions):
         return Cut(multiple=self.window, within_rows=True) if self.packing == "concat" else Cut()
 
     def _packer(self, kit: Kit) -> Packer:
-        return Packer(self.feature, self.packing, self.window, _eos(kit), bool(self.inputs))
+        return Packer(self.feature, self.packing, self.window, _eos(kit), self._masked)
+
+    def _documents(self, kit: Kit) -> Documents:
+        return Documents(kit.tokenizer, _eos(kit), self._bos(kit), paired=bool(self.inputs))
 
     def record_schema(self, kit: Kit) -> Schema:
-        return Schema(
-            Packer(self.feature, self.packing, self.window, 0, bool(self.inputs)).features()
-        )
+        return Schema(Packer(self.feature, self.packing, self.window, 0, self._masked).features())
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         begins, ends = _flag(block.rows, _BEGINS), _flag(block.rows, _ENDS)
-        texts = self._sequences(block.rows).framed(None, _eos(kit), begins, ends)
+        texts = self._sequences(block.rows).framed(self._bos(kit), _eos(kit), begins, ends)
+        if self.mask and texts.mask is not None:
+            texts.mask[texts.bounds[1:] - 1] = _flag(block.rows, _TRAINED_END)
         if self.packing == "concat":
             kept = self._count_stream(block, texts, begins, ends)
             return self._packer(kit).cut(texts, block.skip, block.skip + kept)
-        [texts] = admit(block, [texts], [self.length if self.packing == "none" else None])
+        [texts] = admit(block, [texts], [self._limit], self.too_long)
         if self.packing == "best-fit":
             block.counts.note("documents longer than a window", np.sum(texts.sizes > self.window))
         return self._packer(kit).pack(block, texts)
 
     def _sequences(self, rows: pa.Table) -> Sequences:
         if not self.inputs:
-            return Sequences.of(rows["text"])
+            return Sequences.of(rows["text"], rows["mask"] if self.mask else None)
         prompts, answers = Sequences.of(rows["inputs"]), Sequences.of(rows["targets"])
         sizes = np.column_stack([prompts.sizes, answers.sizes])
         mask = np.repeat(np.tile([False, True], len(rows)), sizes.ravel())
@@ -168,23 +240,22 @@ class Lm(Recipe, TokenizerOptions):
         block.count_unknown(stream.ids[block.skip : block.skip + kept])
         return kept
 
+    def notices(self, counts: Counts, kit: Kit) -> list[str]:
+        return too_long_notices(counts, "document", str(self._limit))
+
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
-        return Documents(kit.tokenizer, _eos(kit)).of_span(span, self._packer(kit))
+        return self._documents(kit).of_span(span, self._packer(kit))
 
     def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:
         return self._packer(kit).keep_only(records, pieces)
 
     def excerpts(self, records: Records, pieces: Placement, kit: Kit) -> pa.Table:
-        found = self._packer(kit).unpack(records, pieces)
-        columns = {"ids": found.as_lists()}
-        if found.mask is not None:
-            columns["mask"] = lists.from_lengths(found.mask, found.sizes)
-        return pa.table(columns)
+        return pa.table(self._packer(kit).unpack(records, pieces).as_columns("ids"))
 
     def rejoin(self, excerpts: pa.Table, counts: np.ndarray, kit: Kit) -> pa.Table:
         found = Sequences.of(*excerpts.columns)
         ends = found.bounds[np.cumsum(counts)]
-        return Documents(kit.tokenizer, _eos(kit)).decode(found, ends)
+        return self._documents(kit).decode(found, ends)
 
     def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
         if self.inputs:
@@ -196,6 +267,10 @@ class Lm(Recipe, TokenizerOptions):
         return end_lines(rows, "\n" if kit.facts["documents"] > 1 else "", unless_there=True)
 
     def originals(self, batch: Batch, kit: Kit) -> pa.Table:
+        if self.ids:
+            return pa.table(
+                {"text": kit.tokenizer.decode(self._tokenized(batch, kit)[0].as_lists())}
+            )
         texts = [batch.strings(column) for column in self.columns()]
         return pa.table(texts, list(self.token_columns()))
 

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import model_validator
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
-from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.schemas.options import Options
 from corpusmill.schemas.schema import Records, Schema
@@ -41,6 +42,18 @@ class Kit:
         if self.spec is None:
             raise UsageError("no tokenizer was given", "Add --tokenizer.")
         return load_tokenizer(self.spec, self.assets)
+
+    def token_id(self, token: str, what: str) -> int:
+        """The id of a token that an option names. `what` is for the error."""
+        number = self.tokenizer.token_id(token)
+        if number is None:
+            stem = token.lower()[:3]
+            near = (piece for piece in self.tokenizer.pieces() if stem in piece[:4].lower())
+            raise UsageError(
+                f"{what} {token!r} is not in the vocabulary",
+                f"{suggest(token, near)}It must be one token, spelt as it is there.",
+            )
+        return number
 
     def knowing(self, facts: Mapping[str, Any], assets: Mapping[str, bytes]) -> Self:
         kit = replace(self, facts=facts, assets=assets)
@@ -165,7 +178,16 @@ class Recipe(Analyzing, Tracing, Options):
     effort: ClassVar[int] = 1
     heeds_folders: ClassVar[bool] = False  # its records may depend on `Batch.subfolder`
 
+    # Where a tokenizer is needed: what to say if none is given.
+    tokenizer_advice: ClassVar[str | None] = None
+
     # Before launch.
+
+    @model_validator(mode="after")
+    def _has_tokenizer(self) -> Self:
+        if self.tokenizer_advice and not self.tokenizer_options():
+            raise UsageError("--tokenizer is needed", self.tokenizer_advice)
+        return self
 
     def tokenizer_options(self) -> TokenizerOptions | None:
         return self if isinstance(self, TokenizerOptions) and self.tokenizer else None

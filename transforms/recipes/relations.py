@@ -18,6 +18,7 @@ from corpusmill.schemas.schema import Feature, Raw, Records, Schema, list_key
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles
+from corpusmill.transforms.recipes.helpers.labels.numbering import UNLABELLED
 from corpusmill.transforms.recipes.helpers.relations import decoded, features
 from corpusmill.transforms.recipes.helpers.relations.facts import Facts
 from corpusmill.transforms.recipes.helpers.relations.forms import read_sentences
@@ -39,6 +40,7 @@ _BATCH_TOKENS = 1 << 16
 
 class Relations(Recipe, TokenizerOptions):
     too_short = "Check that the sentences have relations, or add --negatives."
+    cannot_remove = None
 
     tokenizer: Annotated[str | None, Flag("T")] = Field(
         "whitespace", description="the input is split into words already, so there is no other"
@@ -49,6 +51,11 @@ class Relations(Recipe, TokenizerOptions):
     )
     labels: Annotated[Repeated, Flag("[TASK=]FILE", path=True)] = Field(
         (), description="a task's labels in id order, or the names of integer labels"
+    )
+    unlabelled: Annotated[str | None, Flag("VALUE")] = Field(
+        None,
+        min_length=1,
+        description="the value that means no label, such as -1; it is stored as -1",
     )
     length: Annotated[PositiveInt | None, Flag("L")] = Field(
         None, le=1 << 30, description="cut each sentence; a pair that loses an entity is dropped"
@@ -105,7 +112,9 @@ class Relations(Recipe, TokenizerOptions):
         return survey_pairs(rows)
 
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
-        facts = settle_pairs(surveys, kit, self._files, has_vocabulary=bool(self.vocab))
+        facts = settle_pairs(
+            surveys, kit, self._files, self.unlabelled, has_vocabulary=bool(self.vocab)
+        )
         return msgspec.to_builtins(facts)
 
     def cut(self, kit: Kit) -> Cut:
@@ -133,6 +142,7 @@ class Relations(Recipe, TokenizerOptions):
         facts = Facts.of(kit)
         for rows in features.slices(sifted(block, facts, self.length), _BATCH_TOKENS):
             context = features.pair_features(rows, facts, block.split, self.length)
+            block.counts.note(UNLABELLED, np.sum(context["label"] < 0))
             records = {name: lists.from_matrix(context[name]) for name in _CONTEXT}
             for name, steps in self._token_features(rows, facts).items():
                 if self.proto == "raw":

@@ -13,15 +13,13 @@ from corpusmill.schemas.counts import EMPTY, PADDING, Counts
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
-from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.packing import Packer, batches, best_fit_pairs
 from corpusmill.transforms.recipes.helpers.sequences import (
-    TOO_LONG,
-    TRUNCATED_ROWS,
     Sequences,
     admit,
+    too_long_notices,
 )
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
@@ -41,6 +39,7 @@ def _two_lengths(value: Any) -> str:
 
 
 class Seq2seq(Recipe, TokenizerOptions):
+    tokenizer_advice = "Name one, such as --tokenizer google-t5/t5-small or --tokenizer bytes."
     too_short = "Check that both sides hold text, and that the pairs fit in --length."
     cannot_remove = None
 
@@ -58,9 +57,6 @@ class Seq2seq(Recipe, TokenizerOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.tokenizer:
-            fix = "Name one, such as --tokenizer google-t5/t5-small or --tokenizer bytes."
-            raise UsageError("--tokenizer is needed", fix)
         if self.too_long == "drop" and not self.length and self.packing == "none":
             raise UsageError("--too-long drop has no limit to go by", "Add --length IN,OUT.")
         return self
@@ -127,15 +123,7 @@ class Seq2seq(Recipe, TokenizerOptions):
             yield records
 
     def notices(self, counts: Counts, kit: Kit) -> list[str]:
-        long = counts.notes.get(TRUNCATED_ROWS, 0) + counts.rows_dropped.get(TOO_LONG, 0)
-        if long * 20 <= counts.rows_read:
-            return []
-        fate = "dropped" if self.too_long == "drop" else "cut"
-        return [
-            f"{long:,} of {plural(counts.rows_read, 'pair')} "
-            f"{'was' if long == 1 else 'were'} {fate}, since a side is longer than "
-            f"--length {self.limits[0]},{self.limits[1]}. A greater length keeps them whole."
-        ]
+        return too_long_notices(counts, "pair", f"{self.limits[0]},{self.limits[1]}")
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         for records in span.records:

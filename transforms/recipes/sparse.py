@@ -18,14 +18,16 @@ from corpusmill.schemas.options import Flag
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.schemas.wording import counted
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.recipes.block import Block, Cut
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers import row_batches
+from corpusmill.transforms.recipes.helpers.numerals import ROUNDED, rounding_notices
 from corpusmill.transforms.recipes.helpers.row_batches import SIZE
 from corpusmill.transforms.recipes.helpers.sparse.lines import to_lines
 from corpusmill.transforms.recipes.helpers.sparse.parsing import parse_lines
 from corpusmill.transforms.recipes.helpers.sparse.records import (
     CORE,
     EXTRAS,
+    SHAPE,
     schema_with,
     to_records,
     to_rows,
@@ -38,6 +40,7 @@ _NOT_FINITE = "values that are NaN or infinite"
 
 class SparseRows(Recipe):
     line_formats = ("libsvm", "libffm")
+    cannot_remove = None
 
     batch_size: Annotated[PositiveInt, Flag("N")] = Field(1, description="rows in each record")
     features: Annotated[PositiveInt | None, Flag("N")] = Field(
@@ -109,9 +112,10 @@ class SparseRows(Recipe):
         facts = kit.facts
         rows = pa.concat_tables(block.tables, promote_options="permissive")
         _check_rows(rows, block, facts)
-        if block.problems:
-            rows = rows.filter(~np.isin(np.arange(len(rows)), list(block.problems)))
-        block.counts.write(rows=len(rows))
+        sound = block.sound()
+        rows = rows if sound.all() else rows.filter(sound)
+        block.write(Placement.of_rows(np.flatnonzero(sound), per_record=self.batch_size))
+        block.counts.note(ROUNDED, lists.to_numpy(rows["rounded"]).sum())
         for some, groups in row_batches.in_batches(row_batches.slices(rows), self.batch_size):
             some = some.combine_chunks()
             block.counts.note(_NOT_FINITE, np.sum(~np.isfinite(lists.values(some["values"]))))
@@ -128,16 +132,22 @@ class SparseRows(Recipe):
             )
         if odd := counts.notes.get(_NOT_FINITE):
             notices.append(f"{counted(odd, 'values are')} NaN or infinite, and stored so.")
-        return notices
+        return notices + rounding_notices(counts, "The table recipe can keep numbers exact.")
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         return (to_rows(records, kit.facts.get("index_base", 0)) for records in span.records)
+
+    def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:
+        firsts = lists.bounds_of(lists.values(records[SHAPE])[::2])
+        kept, groups = row_batches.regrouped(firsts, pieces)
+        rows, facts = to_rows(records, 0).take(kept), kit.facts
+        return to_records(rows, groups, facts["extras"], facts["features"], 0), pieces.closed_up()
 
     def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
         return to_lines(rows, to)
 
     def originals(self, batch: Batch, kit: Kit) -> pa.Table:
-        rows = parse_lines(batch)
+        rows = parse_lines(batch).drop_columns("rounded")
         _check_rows(rows, batch, kit.facts)
         rows = rows.set_column(rows.schema.get_field_index("id"), "id", rows["id"].fill_null(""))
         return rows.drop_columns([f.name for f in EXTRAS if f.name not in kit.facts["extras"]])

@@ -18,14 +18,15 @@ from corpusmill.schemas.options import Flag, Repeated
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers.header import by_number
-from corpusmill.transforms.recipes.block import Block, Cut
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers import row_batches
+from corpusmill.transforms.recipes.helpers.numerals import ROUNDED
 from corpusmill.transforms.recipes.helpers.row_batches import SIZE
 from corpusmill.transforms.recipes.helpers.table import checks, objects, restoring, staging
 from corpusmill.transforms.recipes.helpers.table.choices import Choices
 from corpusmill.transforms.recipes.helpers.table.conforming import Conformer
 from corpusmill.transforms.recipes.helpers.table.nodes import Node, Settler
-from corpusmill.transforms.recipes.helpers.table.notices import ROUNDED, notices_for
+from corpusmill.transforms.recipes.helpers.table.notices import notices_for
 from corpusmill.transforms.recipes.helpers.table.records import RowCodec
 from corpusmill.transforms.recipes.helpers.table.survey import Seen, survey
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
@@ -36,6 +37,8 @@ _Columns = Annotated[Repeated, Flag("COLUMN")]
 
 
 class Table(Recipe, TokenizerOptions):
+    cannot_remove = None
+
     keep: _Columns = Field((), description="store only these columns")
     drop: _Columns = Field((), description="leave these columns out")
     column: Annotated[Repeated, Flag("NAME:TYPE")] = Field(
@@ -131,6 +134,9 @@ class Table(Recipe, TokenizerOptions):
         tables = self._conformed(block, codec.root, len(codec.schema.features))
         for rows, groups in row_batches.in_batches(tables, self.batch_size):
             yield codec.encode(lists.whole(rows[_ROW]), groups)
+        sound = np.flatnonzero(block.sound())
+        tokens = np.concatenate([self.count_tokens(each) for each in block.tables])
+        block.write(Placement.of_rows(sound, tokens[sound], self.batch_size))
 
     def _conformed(self, block: Block, root: Node, features: int) -> Iterator[pa.Table]:
         start = 0
@@ -145,7 +151,8 @@ class Table(Recipe, TokenizerOptions):
                         block.reject(first + row, problem.what, problem.fix, text)
                     some = some.filter(~np.isin(np.arange(len(some)), bad))
                     rows, conformer = self._conform(some, root)
-                block.counts.write(rows=len(some), tokens=self.count_tokens(some).sum())
+                for name in self.token_columns():
+                    block.count_unknown(lists.values(some[name]))
                 block.counts.note(ROUNDED, conformer.rounded)
                 if len(rows):
                     yield pa.table({_ROW: rows})
@@ -164,6 +171,14 @@ class Table(Recipe, TokenizerOptions):
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         codec = RowCodec(_root(kit), self.proto, self.batch_size)
         return (self._restore(codec.decode(records), codec.root, kit) for records in span.records)
+
+    def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:
+        if self.batch_size == 1:
+            return super().keep_only(records, pieces, kit)
+        codec = RowCodec(_root(kit), self.proto, self.batch_size)
+        listed = codec.decode_as_stored(records)
+        kept, groups = row_batches.regrouped(lists.offsets(listed), pieces)
+        return codec.encode(listed.flatten().take(kept), groups), pieces.closed_up()
 
     def originals(self, batch: Batch, kit: Kit) -> pa.Table:
         conformer, root = Conformer(self.decimal), _root(kit)

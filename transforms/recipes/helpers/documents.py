@@ -24,6 +24,7 @@ class Documents:
     tokenizer: Tokenizer
     eos: int
     bos: int | None = None
+    paired: bool = False
 
     def of_span(self, span: Span, packer: Packer) -> Iterator[pa.Table]:
         unpadded = packer.unpack if packer.packing == "best-fit" else packer.stored
@@ -35,7 +36,7 @@ class Documents:
 
         held: list[np.ndarray] = []
         step: Callable[[np.ndarray, bool], str] | None = None
-        for matrix in self._own(span, lambda records: _matrix(unpadded(records))):
+        for matrix in self._own(span, lambda records: self._matrix(unpadded(records))):
             ends = np.flatnonzero(matrix[0] == self.eos) + 1
             if step and len(ends):
                 yield text_rows([step(matrix[0, : ends[0] - 1], True)])
@@ -74,7 +75,7 @@ class Documents:
 
     def decode(self, found: Sequences, ends: np.ndarray) -> pa.Table:
         """The documents that end at those places."""
-        return self._decoded(_matrix(found), ends)
+        return self._decoded(self._matrix(found), ends)
 
     def _decoded(self, matrix: np.ndarray, ends: np.ndarray) -> pa.Table:
         ids, bounds = matrix[0], np.concatenate([[0], ends])
@@ -94,6 +95,6 @@ class Documents:
         texts = self.tokenizer.decode(prompts), self.tokenizer.decode_after(prompts, answers)
         return pa.table(list(texts), list(sides))
 
-
-def _matrix(found: Sequences) -> np.ndarray:
-    return found.ids[None] if found.mask is None else np.stack([found.ids, found.mask])
+    def _matrix(self, found: Sequences) -> np.ndarray:
+        paired = self.paired and found.mask is not None
+        return np.stack([found.ids, np.asarray(found.mask)]) if paired else found.ids[None]

@@ -5,8 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
+from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.strings import mask_of
 
+ROUNDED = "numbers rounded to float32"  # a note
 NOT_FINITE = r"[-+]?(?i:nan|inf|infinity)"
 _FLOAT = rf"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|{NOT_FINITE}"
 
@@ -34,6 +36,13 @@ def narrow(values: np.ndarray, dtype: str = "float32") -> tuple[np.ndarray, np.n
     with np.errstate(over="ignore"):
         rounded = values.astype(dtype, copy=False)
     return rounded, np.isinf(rounded) & np.isfinite(values)
+
+
+def rounding_notices(counts: Counts, fix: str) -> list[str]:
+    if not (rounded := counts.notes.get(ROUNDED)):
+        return []
+    numbers = f"{rounded:,} {'number was' if rounded == 1 else 'numbers were'}"
+    return [f"{numbers} rounded to float32, which keeps about 7 digits. {fix}"]
 
 
 def fit_int64(digits: pa.Array) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.recipes.block import Cut
+from corpusmill.transforms.recipes.block import Cut, Placement
 
 SIZE = "/size"  # the staged column of each row's size, in units of about four bytes
 _SLICE = 1 << 20
@@ -54,3 +54,9 @@ def in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[tuple[pa.Table
             waiting = [joined.slice(whole)] if whole < count else []
     if count := sum(map(len, waiting)):
         yield pa.concat_tables(waiting), np.array([0, count])
+
+
+def regrouped(firsts: np.ndarray, pieces: Placement) -> tuple[pa.Array, np.ndarray]:
+    """Given each record's first row: the rows that the pieces name, and their records' bounds."""
+    groups = lists.bounds_of(np.unique(pieces.record, return_counts=True)[1])
+    return lists.from_numpy(firsts[pieces.record] + pieces.start), groups

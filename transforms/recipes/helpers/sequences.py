@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import TRUNCATED
+from corpusmill.schemas.counts import TRUNCATED, Counts
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.recipes.block import Block
 
 TOO_LONG, UNTRAINED = "too long", "no trained token"  # reasons for a drop
@@ -47,6 +48,11 @@ class Sequences:
 
     def as_lists(self) -> pa.LargeListArray:
         return lists.from_lengths(self.ids, self.sizes)
+
+    def as_columns(self, name: str) -> dict[str, pa.LargeListArray]:
+        """The ids under the name, and any mask as "mask"."""
+        columns = {name: self.ids, "mask": self.mask}
+        return {n: lists.from_lengths(x, self.sizes) for n, x in columns.items() if x is not None}
 
     def framed(
         self,
@@ -129,6 +135,18 @@ def admit(
     for side in admitted:
         block.count_unknown(side.ids)
     return admitted
+
+
+def too_long_notices(counts: Counts, noun: str, length: str) -> list[str]:
+    """A notice where --length cut or dropped more than one row in twenty."""
+    cut, dropped = counts.notes.get(TRUNCATED_ROWS, 0), counts.rows_dropped.get(TOO_LONG, 0)
+    if (cut + dropped) * 20 <= counts.rows_read:
+        return []
+    return [
+        f"{cut + dropped:,} of {plural(counts.rows_read, noun)} "
+        f"{'was' if cut + dropped == 1 else 'were'} {'cut' if cut else 'dropped'}, as longer than "
+        f"--length {length}. A greater length keeps them whole."
+    ]
 
 
 def truncated(rows: Lists, length: int | None) -> pa.LargeListArray:

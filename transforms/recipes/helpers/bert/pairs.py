@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpusmill.transforms.recipes.block import Placement
 from corpusmill.transforms.recipes.helpers.bert.text import Corpus
 
 SPECIALS = 3  # [CLS] and two [SEP]
@@ -29,11 +30,21 @@ class Pairs(NamedTuple):
     def take(self, rows: np.ndarray) -> "Pairs":
         return Pairs(*(each[rows] for each in self))
 
-    def coverage(self) -> int:
-        """How many of the corpus's tokens are in some pair."""
-        starts = np.sort(np.append(self.a_start, self.b_start))
-        stops = np.sort(np.append(self.a_stop, self.b_stop))
-        return int((stops - np.maximum(starts, np.append(0, stops[:-1]))).sum())
+    def covered(self, tokens: int) -> np.ndarray:
+        """Which of the corpus's tokens are in some pair."""
+        opened = np.bincount(np.append(self.a_start, self.b_start), minlength=tokens + 1)
+        closed = np.bincount(np.append(self.a_stop, self.b_stop), minlength=tokens + 1)
+        return np.cumsum(opened - closed)[:-1] > 0
+
+    def placement(self, documents: np.ndarray, rows: np.ndarray) -> Placement:
+        """Each A and B. A token is in many pairs, so no piece has it as its own."""
+        firsts = np.column_stack([self.a_start, self.b_start]).ravel()
+        size = np.column_stack([self.a_stop, self.b_stop]).ravel() - firsts
+        start = np.ones(len(size), np.int64)
+        start[1::2] = size[::2] + 2
+        which = np.searchsorted(documents, firsts, side="right") - 1
+        record = np.arange(len(size)) // 2
+        return Placement(rows[which], record, start, size, firsts - documents[which], 0 * size)
 
 
 def draw_pairs(

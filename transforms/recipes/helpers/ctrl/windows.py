@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import Counts
+from corpusmill.transforms.recipes.block import Block, Placement
 
 SHORT_TAIL = "short tail"
 SKIPPED = "skipped window"
@@ -52,30 +52,33 @@ class Windows:
         """Whether the window after each, in the same file, is kept."""
         return np.append((self.kept & ~self.opens_file)[1:], False)
 
-    def count(self, own: int, rows: np.ndarray, counts: Counts) -> None:
-        """Accounts for the first `own` windows. `rows` bounds each row's ids.
+    def count(self, own: int, bounds: np.ndarray, begins: np.ndarray, block: Block) -> None:
+        """Accounts for the first `own` windows. `bounds` are the rows'; some `begin` a document.
 
-        A token that two windows share is the earlier one's, and a row goes with its first token.
+        A token that two records share is written by the later. Otherwise a shared token is the
+        earlier window's, and a row goes with its first token.
         """
         firsts, stops = (self.starts + ~self.opens_file)[:own], self.stops[:own]
         full, kept, sizes = self.full[:own], self.kept[:own], stops - firsts
-        skipped = full & ~kept
-        saved = np.count_nonzero(skipped & self.next_kept[:own])
-        counts.write(tokens=sizes[kept].sum() + saved)
-        counts.drop(SKIPPED, tokens=sizes[skipped].sum() - saved)
-        counts.drop(SHORT_TAIL, tokens=sizes[~full].sum())
-        counts.note(SKIPPED_WINDOWS, skipped.sum())
-        counts.note(UNKNOWN_TAILS, np.sum(~full & (self.unknowns[:own] > 1)))
+        skipped, goes_on = full & ~kept, self.next_kept[:own]
+        block.counts.drop(SKIPPED, tokens=sizes[skipped].sum() - np.sum(skipped & goes_on))
+        block.counts.drop(SHORT_TAIL, tokens=sizes[~full].sum())
+        block.counts.note(SKIPPED_WINDOWS, skipped.sum())
+        block.counts.note(UNKNOWN_TAILS, np.sum(~full & (self.unknowns[:own] > 1)))
 
-        mine = (rows[:-1] >= firsts[0]) & (rows[:-1] < stops[-1])
-        begins, ends = rows[:-1][mine], rows[1:][mine]
-        records = self.starts[self.kept]
-        touched = np.searchsorted(records, ends) > np.searchsorted(
-            records, begins - self.length + 1
+        rows = np.union1d([0], np.flatnonzero(begins))
+        bounds = np.append(bounds[rows], bounds[-1])
+        pieces = Placement.of_windows(
+            rows, bounds, self.starts[:own][kept], (stops - goes_on)[kept]
         )
+        low, high = (firsts[0], stops[-1]) if own else (0, 0)
+        mine = begins[rows] & (bounds[:-1] >= low) & (bounds[:-1] < high)
+        rows, starts, ends = rows[mine], bounds[:-1][mine], bounds[1:][mine]
+        records = self.starts[self.kept]
+        before = np.searchsorted(records, starts - self.length + 1)
         # A row longer than a window may end out of sight, so only its tokens are ever dropped.
-        written = touched | (ends - begins > self.length)
-        in_tail = ~full[np.searchsorted(stops, begins, side="right")]
-        counts.write(rows=written.sum())
-        counts.drop(SKIPPED, rows=np.sum(~written & ~in_tail))
-        counts.drop(SHORT_TAIL, rows=np.sum(~written & in_tail))
+        written = (np.searchsorted(records, ends) > before) | (ends - starts > self.length)
+        in_tail = ~full[np.searchsorted(stops, starts, side="right")]
+        block.write(pieces, rows=written.sum())
+        block.drop(rows[~written & ~in_tail], SKIPPED)
+        block.drop(rows[~written & in_tail], SHORT_TAIL)

@@ -1,6 +1,7 @@
 """The labels of the whole input, added up from surveys, and what a person should know of them."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, integer
 
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
+_NO_LABEL = re.compile(r"-\d+(\.0)?|\?|n/?a|nan|null|none|unknown|unlabell?ed", re.IGNORECASE)
 _SHOWN = 5
 
 
@@ -40,7 +42,7 @@ class _Split:
     def is_sorted(self) -> bool:
         """Each label is one run, or labels change a tenth as often as in a random order."""
         total, kinds = self.rows.total(), len(self.rows)
-        by_chance = total - sum(rows * rows for rows in self.rows.values()) / total
+        by_chance = total - sum(rows * rows for rows in self.rows.values()) / max(total, 1)
         grouped = self.changes == kinds - 1 and total >= 2 * kinds
         return kinds > 1 and (grouped or 10 * self.changes < by_chance)
 
@@ -48,22 +50,23 @@ class _Split:
 class Census:
     """One feature's labels. `subject` names the feature in messages."""
 
-    def __init__(self, subject: str) -> None:
+    def __init__(self, subject: str, unlabelled: str | None = None) -> None:
         self.rows: Counter[str] = Counter()
-        self._subject = subject
+        self._subject, self._unlabelled = subject, unlabelled
         self._splits: dict[str, _Split] = {}
 
     def add(self, split: str, survey: dict[str, Any] | None) -> None:
         if survey is None:
             return
-        self.rows.update(survey["rows"])
+        rows = {label: n for label, n in survey["rows"].items() if label != self._unlabelled}
+        self.rows.update(rows)
         if len(self.rows) > limits.LABELS:
             raise DataError(
                 f"{self._subject} has more than {limits.LABELS:,} distinct values",
                 "Check that it holds classes. The table recipe stores ids and free text.",
             )
         seen = self._splits.setdefault(split, _Split())
-        seen.rows.update(survey["rows"])
+        seen.rows.update(rows)
         seen.changes += survey["changes"] + (seen.last not in (None, survey["first"]))
         seen.last = survey["last"]
 
@@ -101,6 +104,7 @@ class Census:
             yield (
                 f"{self._subject} has values that are not plain integers from 0 up ({_some(odd)}), "
                 "so all its values are names, numbered in sorted order."
+                + self._advice(labels.names)
             )
 
     def _untrained(self, labels: Labels) -> Iterator[str]:
@@ -110,8 +114,16 @@ class Census:
         trained = {labels.id_of(label) for seen in training for label in seen.rows}
         every = {number: name for number, name in enumerate(labels.names) if name}
         every = every or {labels.id_of(label): label for label in self.rows}
-        if trained and (absent := [repr(every[n]) for n in sorted(every.keys() - trained)]):
-            yield f"{self._subject} has classes with no training row: {_some(absent)}."
+        if trained and (absent := [every[n] for n in sorted(every.keys() - trained)]):
+            named, advice = _some(list(map(repr, absent))), self._advice(absent)
+            yield f"{self._subject} has classes with no training row: {named}.{advice}"
+
+    def _advice(self, labels: Sequence[str]) -> str:
+        marks = [label for label in labels if _NO_LABEL.fullmatch(label)]
+        if self._unlabelled is not None or not marks:
+            return ""
+        option = f"--unlabelled {shlex.quote(marks[0])}"
+        return f" If {marks[0]} means no label, {option} keeps it out of the classes."
 
 
 def _some(items: Sequence[str]) -> str:

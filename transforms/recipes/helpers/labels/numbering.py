@@ -16,6 +16,7 @@ from corpusmill.transforms.readers.batch import Problem
 from corpusmill.transforms.recipes.helpers.labels.files import write_names
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,18}")
+UNLABELLED = "rows with no label"  # a note
 
 
 def integer(label: str) -> int | None:
@@ -28,6 +29,7 @@ class Labels(msgspec.Struct, dict=True):
     names: list[str] = []  # by id, with "" for an id that is not used; none for bare integers
     by_value: bool = False  # the input holds the ids, not the names
     given: bool = False  # the names came from --labels
+    unlabelled: str | msgspec.UnsetType = msgspec.UNSET  # the value that is stored as -1
 
     @classmethod
     def of(cls, facts: Any) -> Self:
@@ -71,12 +73,17 @@ class Labels(msgspec.Struct, dict=True):
         highest = max(map(self.id_of, seen), default=-1)
         return type(self)(max(self.classes, highest + 1), by_value=True)
 
+    def leaving_out(self, unlabelled: str | None) -> Self:
+        return self if unlabelled is None else msgspec.structs.replace(self, unlabelled=unlabelled)
+
     @property
     def bare(self) -> bool:
         return self.by_value and not self.names
 
     def id_of(self, label: str) -> int:
         """-1 where it has none."""
+        if label == self.unlabelled:
+            return -1
         if not self.by_value:
             return self._ids.get(label, -1)
         value = integer(label)
@@ -90,14 +97,15 @@ class Labels(msgspec.Struct, dict=True):
         return ids[lists.to_numpy(coded.indices)]
 
     def decode(self, ids: np.ndarray) -> pa.Array:
-        """Names, or the bare integers. The id -1 has an empty name."""
+        """Names, or the bare integers. The id -1 has the name that means no label, or none."""
         if self.bare:
             return lists.from_numpy(ids.astype(np.int64))
         distinct, places = np.unique(ids, return_inverse=True)
         if len(ids) and distinct[-1] >= len(self.names):
             what = f"the label id {distinct[-1]} is not among the dataset's {len(self.names)}"
             raise DataError(what, "Run corpusmill verify: the shard may be another dataset's.")
-        names = as_strings([self.names[n] if n >= 0 else "" for n in distinct.tolist()])
+        none = self.unlabelled or ""
+        names = as_strings([self.names[n] if n >= 0 else none for n in distinct.tolist()])
         return names.take(lists.from_numpy(places))
 
     def as_file(self) -> bytes | None:
@@ -111,6 +119,8 @@ class Labels(msgspec.Struct, dict=True):
     def refusal(self, label: str, noun: str = "label") -> Problem:
         """Why a label has no id."""
         near = suggest(label, self.names[:1000])
+        if label == "-1" and noun == "label":
+            near = "If it means no label, build with --unlabelled -1. Otherwise: "
         if not self.given:
             return Problem(
                 f"the {noun} {label!r} is new, and an addition keeps the dataset's {noun}s",
@@ -133,11 +143,14 @@ def reject_labels(
     reject: Callable[[int, str, str], None],
     allowed: Sequence[Labels] = (),
     noun: str = "label",
+    unlabelled: str | None = None,
 ) -> None:
     """Rejects the rows whose label is empty, too long, or has an id in none of `allowed`."""
     coded = lists.whole(column).dictionary_encode()
     problems: dict[int, Problem] = {}
     for code, label in enumerate(coded.dictionary.to_pylist()):
+        if label == unlabelled:
+            continue
         if not label.strip():
             problems[code] = Problem(f"the {noun} is empty", "Fill it in.")
         elif (size := len(label.encode())) > limits.LABEL_BYTES:

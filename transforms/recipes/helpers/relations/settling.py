@@ -39,12 +39,17 @@ def survey_pairs(rows: pa.Table) -> dict[str, Any]:
 
 
 def settle_pairs(
-    surveys: Iterator[tuple[str, Any]], kit: Kit, files: LabelFiles, *, has_vocabulary: bool
+    surveys: Iterator[tuple[str, Any]],
+    kit: Kit,
+    files: LabelFiles,
+    unlabelled: str | None,
+    *,
+    has_vocabulary: bool,
 ) -> Facts:
     earlier = Facts.of(kit) if kit.facts else None
     tasks = dict(earlier.tasks) if earlier else {}
     censuses = {
-        task: Census(f"the label of {task}" if task else "the label")
+        task: Census(f"the label of {task}" if task else "the label", unlabelled)
         for task in map(task_of, kit.splits)
     }
     types, tags, held = Census("the entity type"), Census("the chunk tag"), Counter[str]()
@@ -67,6 +72,7 @@ def settle_pairs(
             tasks[task] = tasks[task].grown(census.rows)
         else:
             tasks[task] = _labels(census.rows, files.names(task, kit.assets))
+        tasks[task] = tasks[task].leaving_out(unlabelled)
         census.rename(NEGATIVE, negative_label(tasks[task]))
         notices += census.notices(tasks[task], adding=adding)
         if not adding and len(censuses) > 1 and f"{task}.train".lstrip(".") not in kit.splits:

@@ -16,7 +16,10 @@ _FORM = "Write each line as `label index:value ...` or as `label field:index:val
 
 
 def parse_lines(batch: Batch) -> pa.Table:
-    """`label`, `qid`, `fields`, `indices`, `values` and `id`; null for what a line lacks."""
+    """`label`, `qid`, `fields`, `indices`, `values` and `id`; null for what a line lacks.
+
+    `rounded` counts the line's numbers that float32 does not hold.
+    """
     lines, comments = _cut_at(batch.strings("text"), "#")
     lines, ids = _cut_at(lines, "%")
     words = _Words(lines, batch)
@@ -44,7 +47,7 @@ def parse_lines(batch: Batch) -> pa.Table:
     is_entry[firsts] = is_entry[seconds] = False
     columns = {"label": labels, "qid": pa.array(qids, mask=qids < 0)}
     columns |= _entries(words, np.flatnonzero(is_entry), sizes)
-    return pa.table(columns | {"id": pc.ascii_trim_whitespace(ids)})
+    return pa.table(columns | {"id": pc.ascii_trim_whitespace(ids), "rounded": words.rounded})
 
 
 def _cut_at(lines: pa.Array, mark: str) -> tuple[pa.Array, pa.Array]:
@@ -82,6 +85,7 @@ class _Words:
 
     def __init__(self, lines: pa.Array, batch: Batch) -> None:
         self._batch = batch
+        self.rounded = np.zeros(len(batch), np.uint32)  # by line, of what `floats` has read
         nothing, newline = (pa.scalar(each, lines.type) for each in ("", "\n"))
         data = bytes(wire.contents(pc.binary_join_element_wise(lines, nothing, newline)))
         view = np.frombuffer(data, np.uint8)
@@ -107,8 +111,10 @@ class _Words:
         return (self.pieces[words] == 2) & mask_of(pc.equal(self._piece(words, 1), "qid"))
 
     def floats(self, words: np.ndarray, what: str) -> np.ndarray:
-        values, wrong = read_floats(self._piece(words, 0))
-        values, large = narrow(values)
+        exact, wrong = read_floats(self._piece(words, 0))
+        values, large = narrow(exact)
+        rounded = words[(values != exact) & ~np.isnan(exact)]
+        self.rounded += np.diff(rounded.searchsorted(self.bounds)).astype(np.uint32)
         self.refuse(words[wrong | large], what)
         return values
 

@@ -23,6 +23,7 @@ class Form(IntEnum):
     NOT_FINITE = 7
     BOOL = 8
     CODE = 9  # 007, +44, 12e3
+    AMOUNT = 10  # text that a person reads as a number: 1,200.5, $12, 5%, (3)
 
 
 _WHOLE, _POWER = r"(0|[1-9]\d*)", r"[eE][-+]?\d{1,3}"
@@ -37,6 +38,10 @@ _NUMBERS = {
 }
 _WORDS = {Form.BOOL: "(?i:true|false)", Form.NOT_FINITE: numerals.NOT_FINITE}
 _WORD_STARTS = np.isin(np.arange(256), list(b"tfniTFNI +-"))
+_SIGN = r"([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|kr)"
+_GROUPED = r"(\d{1,3}([,.'\x{2019}\p{Zs}]\d{2,3})*[,.'\x{2019}\p{Zs}]\d{3}|\d+)([.,]\d+)?"
+_MARKS = r"[-+()\x{2212}\p{Zs}]*"
+_AMOUNT = rf"{_MARKS}({_SIGN}{_MARKS})?{_GROUPED}{_MARKS}(({_SIGN}|%){_MARKS})?"
 _GROUPS = {"point": ",", "comma": "."}
 
 
@@ -64,6 +69,8 @@ def classify(cells: pa.StringArray, decimal: str | None) -> np.ndarray:
             if form == Form.LONG:
                 forms[at[found & ~numerals.fit_int64(texts)]] = Form.HUGE
             at, texts = at[~found], texts.filter(~found)
+    at = np.flatnonzero((forms == Form.TEXT) & (sizes < 32))
+    forms[at[numerals.matches(cells.take(at), _AMOUNT)]] = Form.AMOUNT
     return forms
 
 

@@ -186,5 +186,14 @@ def _widest(types: list[pa.DataType]) -> pa.DataType:
 def _text_like(seen: Seen) -> str | None:
     if 2 * seen.forms.get(Form.TEXT, 0) > sum(seen.forms.values()):
         return None
-    culprits = (Form.TEXT, Form.CODE, Form.HUGE, Form.BOOL, Form.EITHER, Form.COMMA, Form.LONG)
+    culprits = (
+        Form.TEXT,
+        Form.AMOUNT,
+        Form.CODE,
+        Form.HUGE,
+        Form.BOOL,
+        Form.EITHER,
+        Form.COMMA,
+        Form.LONG,
+    )
     return next((seen.samples[form] for form in culprits if form in seen.forms), None)

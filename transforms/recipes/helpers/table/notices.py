@@ -5,23 +5,20 @@ from collections import Counter
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.readers.helpers.columns import fold
+from corpusmill.transforms.recipes.helpers.numerals import rounding_notices
 from corpusmill.transforms.recipes.helpers.table.nodes import Node
 
-ROUNDED = "numbers rounded to float32"
 _NAMED = 5
 
 
 def notices_for(counts: Counts, root: Node, schema: Schema) -> list[str]:
-    notices, nodes = [], [("/".join(path), node) for path, node in root.walk()]
-    if rounded := counts.notes.get(ROUNDED):
-        notices.append(
-            f"{rounded:,} {'number was' if rounded == 1 else 'numbers were'} rounded to float32, "
-            "which keeps about 7 digits. --column NAME:raw-float64 keeps a column exact."
-        )
+    nodes = [("/".join(path), node) for path, node in root.walk()]
+    notices = rounding_notices(counts, "--column NAME:raw-float64 keeps a column exact.")
     if texts := [f"{name!r} (with {node.text_like!r})" for name, node in nodes if node.text_like]:
         notices.append(
             f"Stored as text, though most cells look like numbers: {_some(texts)}. For numbers, "
-            "give --column NAME:int64 or NAME:float, --null TEXT, or --decimal point or comma."
+            "give --column NAME:int64 or NAME:float, --null TEXT, or --decimal point or comma. "
+            "Spaces, and signs such as $ or %, must be taken out of the cells first."
         )
     if commas := [repr(name) for name, node in nodes if node.comma]:
         notices.append(

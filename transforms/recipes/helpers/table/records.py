@@ -30,5 +30,9 @@ class RowCodec:
         return self._layout.encode(runs.wrap(rows) if self._batched else rows, runs)
 
     def decode(self, records: Records) -> pa.StructArray:
-        found, _ = self._layout.decode({key: lists.whole(each) for key, each in records.items()})
+        found = self.decode_as_stored(records)
         return found.flatten() if self._batched else found
+
+    def decode_as_stored(self, records: Records) -> pa.Array:
+        """Each record's row, or its list of rows."""
+        return self._layout.decode({key: lists.whole(each) for key, each in records.items()})[0]
