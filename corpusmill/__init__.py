@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["CorpusmillError", "Job", "Manifest", "build", "load", "records"]
+__all__ = ["CorpusmillError", "Job", "Manifest", "build", "load", "records", "stream"]
 
 if TYPE_CHECKING:
     from corpusmill.api import build
     from corpusmill.dataset.loading import load
     from corpusmill.dataset.random_access import records
+    from corpusmill.dataset.stream import stream
     from corpusmill.pipelines.job import Job
     from corpusmill.schemas.errors import CorpusmillError
     from corpusmill.schemas.manifest import Manifest
@@ -22,6 +23,7 @@ _HOMES = {
     "build": "api",
     "load": "dataset.loading",
     "records": "dataset.random_access",
+    "stream": "dataset.stream",
 }
 
 

@@ -15,12 +15,6 @@ _RECORD_SUFFIX = re.compile(r"(?<=[^/])(\.tfr(ec(ords?)?)?)?(\.(gz|zlib|zz?))?$"
 _OTHER_CODECS = (".zst", ".bz2", ".xz", ".zip", ".lz4")
 
 
-def is_stream(out: str) -> bool:
-    """A pipe or a device is written to as it is, where a file would be replaced."""
-    special = os.path.exists(out) and not os.path.isfile(out) and not os.path.isdir(out)
-    return special or out == "/dev/stdout" or out.startswith("/dev/fd/")
-
-
 def suffix_format(out: str, formats: Sequence[str]) -> str | None:
     name = out.lower().removesuffix(".gz")
     return next((each for each in formats if name.endswith(suffixes(each))), None)
@@ -51,6 +45,9 @@ def check_target(targets: Sequence[str], source: Source) -> None:
         if clash := wanted.get(_identity(path)):
             raise UsageError(f"the output would replace {what}", "Choose another -o.", file=clash)
     for target in targets:
+        if os.path.exists(target) and not os.path.isfile(target):
+            what = "the output would replace what is not a plain file"
+            raise UsageError(what, "Choose another -o.", file=target)
         name = target.rpartition("/")[2]
         if name in (MANIFEST, PENDING):
             raise UsageError("this name is a dataset's", "Choose another -o.", file=target)

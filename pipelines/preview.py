@@ -16,9 +16,10 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.manifest import Input
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.framing import frame
-from corpusmill.schemas.tfrecord.scanning import Payloads, read_payloads
+from corpusmill.schemas.tfrecord.scanning import read_payloads
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.readers.batch import Batch, Source

@@ -93,7 +93,7 @@ class _Comparison:
     def _decoded(self) -> Iterator[pa.Table]:
         decoding, files = Decoding(self._source, "jsonl"), self._source.records.files
         for part in parts.bundles(files, parts.PART_BYTES):
-            for table in decoding.tables(decoding.reader(part, lambda _: None)):
+            for table in decoding.tables(part):
                 self._schema = table.schema
                 yield self._with_characters(table, -1)
             self._listener({"stage": _STAGE, "done": part.size(files)})

@@ -124,9 +124,11 @@ class Manifest(_Entry):
     tokenizer: TokenizerSpec | None = None
     facts: dict[str, Any] = {}  # what the recipe settled from the whole input
     record_schema: Annotated[Schema, Field(alias="schema"), AfterValidator(_sound)]
+    container: str | None = None  # None: TFRecord
     compression: Compression = "none"
     counts: Counts
     builds: Annotated[list[Build], Field(min_length=1)]
+    replaced_builds: NonNegativeInt | None = None  # those before `builds`, which were overwritten
     shards: list[Shard]  # in record order within each split
     files: list[StoredFile] = []  # all else that corpusmill wrote: assets, rejects, metadata
     inputs: list[Input]

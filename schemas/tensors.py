@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -16,6 +17,11 @@ class Output:
     feature: Feature
     present: str | None = None  # for an optional feature: the name of its flag
     pad_to: int | None = None
+    pad_value: float = 0
+
+    @property
+    def padding(self) -> float | bytes:
+        return b"" if self.feature.kind == "bytes" and not self.feature.raw else self.pad_value
 
     @property
     def varies(self) -> bool:
@@ -61,10 +67,49 @@ def select(schema: Schema, names: Sequence[str] | None, *, join_sparse: bool) ->
     return Selection(tuple(outputs), sparse, replace(schema, features=features))
 
 
-def padded(selection: Selection, pad_to: int | Mapping[str, int]) -> Selection:
+def padded(
+    selection: Selection,
+    pad_to: int | Mapping[str, int] | None,
+    pad_value: float | Mapping[str, float] | None,
+) -> Selection:
+    rows = () if selection.schema.sparse else selection.outputs
+    lengths = {} if pad_to is None else _pad_lengths(list(filter(_paddable, rows)), pad_to)
+    values = {} if pad_value is None else _pad_values(rows, pad_value)
+    outputs = (
+        replace(each, pad_to=lengths.get(each.name), pad_value=values.get(each.name, 0))
+        for each in selection.outputs
+    )
+    return replace(selection, outputs=tuple(outputs))
+
+
+def _pad_values(
+    outputs: Sequence[Output], pad_value: float | Mapping[str, float]
+) -> Mapping[str, float]:
+    """One number pads the lists of ids, and so no mask; where there are none, all of numbers."""
+    lists = {
+        each.name: each.feature
+        for each in outputs
+        if _paddable(each) and each.feature.kind != "bytes"
+    }
+    if not lists:
+        raise UsageError("these records hold no list of numbers to pad", "Leave pad_value out.")
+    if not isinstance(pad_value, Mapping):
+        pad_value = dict.fromkeys(
+            [name for name in lists if lists[name].tokens] or lists, pad_value
+        )
+    _check_names(list(pad_value), list(lists), "list of numbers")
+    for name, value in pad_value.items():
+        if not isinstance(value, Integral if lists[name].kind == "int64" else Real):
+            what = f"{name!r} is {lists[name].kind}, and cannot be padded with {value!r}"
+            raise UsageError(what, 'Give a value for each feature, as in {"labels": -100}.')
+    return pad_value
+
+
+def _pad_lengths(lists: list[Output], pad_to: int | Mapping[str, int]) -> Mapping[str, int]:
     """One number pads the features that vary in length; where none does, every list."""
-    rows = [] if selection.schema.sparse else selection.outputs
-    lists = [each for each in rows if _paddable(each)]
+    for length in pad_to.values() if isinstance(pad_to, Mapping) else [pad_to]:
+        if not isinstance(length, Integral) or length < 1:
+            raise UsageError(f"pad_to cannot be {length!r}", "Give a whole number from 1.")
     if not isinstance(pad_to, Mapping):
         chosen = [each for each in lists if each.varies] or lists
         pad_to = dict.fromkeys((each.name for each in chosen), pad_to)
@@ -77,8 +122,7 @@ def padded(selection: Selection, pad_to: int | Mapping[str, int]) -> Selection:
                 f"pad_to is {pad_to[each.name]}, and the longest {each.name!r} has {each.longest}",
                 f"Use pad_to={each.longest} or more, or build with a shorter --length.",
             )
-    outputs = (replace(each, pad_to=pad_to.get(each.name)) for each in selection.outputs)
-    return replace(selection, outputs=tuple(outputs))
+    return pad_to
 
 
 def unpack(raw: Raw, data: bytes, shape: Sequence[int] | None = None) -> np.ndarray:

@@ -1,143 +1,192 @@
-"""The steps of `decode -o`: parts are decoded to staged files, and those are joined in order."""
+"""Records back to rows on Beam: into files, or into a pipeline of your own."""
 
-import contextlib
-import hashlib
-import pickle
+import os
+import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import BinaryIO, Self, cast
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
+import apache_beam as beam
+import msgspec
 import pyarrow as pa
-from isal import igzip
 
 from corpusmill import storage
 from corpusmill.dataset.decoding import parts
-from corpusmill.dataset.decoding.parts import RecordPart
-from corpusmill.dataset.decoding.rows import Decoding
+from corpusmill.dataset.decoding.parts import PART_BYTES, RecordPart
+from corpusmill.dataset.decoding.rows import Decoded, Decoding, open_rows
 from corpusmill.runners import events
-from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.schemas.tfrecord.salvage import Lost
-from corpusmill.transforms.staging import work
+from corpusmill.transforms.exporters import compressed, exporter_class
+from corpusmill.transforms.exporters.exporter import Style
+from corpusmill.transforms.stage import Gather, Stage
 
-_DECODING, _WRITING = "Decoding", "Writing"
+DECODING, _WRITING = "Decoding", "Writing"
 
 
 @dataclass(frozen=True)
-class Plan:
+class DecodePlan:
     decoding: Decoding
-    targets: list[str]
+    targets: list[str]  # one file, or one for each of the source's
     per_file: bool
-    part_size: int
-
-
-@dataclass
-class Decoded:
-    records: int = 0
-    rows: int = 0
-    lost: list[Lost] = field(default_factory=list)
+    work: str  # a folder for the encoded parts
+    summary: str  # where the launcher reads the job's `Decoded`
+    part_size: int = PART_BYTES
 
 
 @dataclass(frozen=True)
-class Job:
-    """All that the job graph holds. The plan is a file, since it lists every source."""
+class EncodedPart:
+    """A part's rows, staged in the output's format."""
 
-    work: str
-    digest: str
-
-    @classmethod
-    def save(cls, folder: str, plan: Plan) -> Self:
-        data = pickle.dumps(plan)
-        storage.write_bytes(storage.join(folder, "plan"), data)
-        return cls(folder, hashlib.sha256(data).hexdigest())
-
-    def outcome(self) -> Decoded:
-        return work.load(storage.join(self.work, "outcome.json"), Decoded)
-
-
-@dataclass(frozen=True)
-class Staged:
     order: tuple[int, int]
     path: str
     size: int
-    schema: bytes | None
+    columns: bytes | None  # their serialized Arrow schema
     decoded: Decoded
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputFile:
     path: str
-    schema: bytes | None
-    staged: list[tuple[str, int]]
+    columns: bytes | None
+    parts: list[EncodedPart]
 
 
-def plan_bundles(_: object, job: Job) -> Iterator[RecordPart]:
-    plan = _plan(job)
-    files = plan.decoding.source.records.files
-    events.begin(job.work, _DECODING, sum(file.size for file in files))
-    yield from parts.bundles(files, 0 if plan.per_file else plan.part_size)
+class Decode(beam.PTransform):
+    """The whole of `decode -o`. Gives the path of each file that it wrote."""
+
+    def __init__(self, plan: DecodePlan) -> None:
+        super().__init__()
+        self._plan = plan
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        plan = self._plan
+        return (
+            begin
+            | PlanRecordParts(plan.decoding, plan.part_size, per_file=plan.per_file)
+            | DecodeParts(plan)
+            | PlanOutputs(plan)
+            | WriteOutputs(plan)
+        )
 
 
-def plan_ranges(bundle: RecordPart, job: Job) -> list[RecordPart]:
-    plan = _plan(job)
-    if plan.decoding.salvage:  # damage may have moved any record from where the index has it
-        return [bundle]
-    return parts.divide(bundle, plan.decoding.source.records.files, plan.part_size)
+class ReadDataset(beam.PTransform):
+    """A dataset's decoded rows, as dicts, in no order. A `split` of None reads every split."""
+
+    def __init__(self, path: str | os.PathLike[str], split: str | None = "train") -> None:
+        super().__init__()
+        self._decoding = open_rows(os.fspath(path), split).portable()
+        if reason := self._decoding.why_in_pieces():
+            warnings.warn(f"The rows of {path} are not whole texts: {reason}.", stacklevel=2)
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        return begin | PlanRecordParts(self._decoding) | beam.ParDo(_ReadRows(self._decoding))
 
 
-def decode_part(part: RecordPart, job: Job) -> Iterator[Staged]:
-    decoding, decoded, size = _plan(job).decoding, Decoded(), 0
-    reader, writer = decoding.reader(part, decoded.lost.append), decoding.writer()
-    path = storage.join(job.work, "{}-{}".format(*part.order))
-    with storage.create(path) as stream:
-        for data in writer.encode(decoding.tables(reader)):
-            stream.write(data)
-            size += len(data)
-    decoded.records, decoded.rows = reader.records, writer.count
-    events.advance(job.work, _DECODING, part.size(decoding.source.records.files))
-    schema = None if writer.schema is None else writer.schema.serialize().to_pybytes()
-    yield Staged(part.order, path, size, schema, decoded)
+@beam.typehints.with_output_types(RecordPart)
+class PlanRecordParts(beam.PTransform):
+    """Bundles small files and divides large ones. With `per_file`, no part spans two files."""
+
+    def __init__(self, decoding: Decoding, size: int = PART_BYTES, per_file: bool = False) -> None:
+        super().__init__()
+        self._files = decoding.source.records.files
+        self._bundle_size = 0 if per_file else size
+        # Damage may have moved any record from where the index has it.
+        self._range_size = None if decoding.salvage else size
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        bundles = begin | beam.Create(list(parts.bundles(self._files, self._bundle_size)))
+        if self._range_size is None:
+            return bundles
+        divided = bundles | beam.FlatMap(parts.divide, self._files, self._range_size)
+        return divided | beam.Reshuffle()
 
 
-def plan_outputs(summaries: Iterable[Staged], job: Job) -> list[Output]:
-    plan, total = _plan(job), Decoded()
-    staged = sorted(summaries, key=lambda each: each.order)
-    schema = next((each.schema for each in staged if each.schema), None)
-    outputs = [Output(path, schema, []) for path in plan.targets]
-    for each in staged:
-        outputs[each.order[0] if plan.per_file else 0].staged.append((each.path, each.size))
-        total.records += each.decoded.records
-        total.rows += each.decoded.rows
-        total.lost += each.decoded.lost
-    work.save(storage.join(job.work, "outcome.json"), total)
-    events.begin(job.work, _WRITING, sum(each.size for each in staged))
-    return outputs
+@beam.typehints.with_input_types(RecordPart)
+@beam.typehints.with_output_types(EncodedPart)
+class DecodeParts(beam.ParDo):
+    """Decodes each part, and stages its rows in the output's format."""
+
+    def __init__(self, plan: DecodePlan) -> None:
+        super().__init__(_DecodePart(plan))
 
 
-def write_output(output: Output, job: Job) -> Iterator[str]:
-    def staged() -> Iterator[BinaryIO]:
-        for path, size in output.staged:
-            with storage.open_read(path) as stream:
+@beam.typehints.with_input_types(EncodedPart)
+@beam.typehints.with_output_types(OutputFile)
+class PlanOutputs(beam.PTransform):
+    """Waits for every part, puts them in order in their files, and writes the summary."""
+
+    def __init__(self, plan: DecodePlan) -> None:
+        super().__init__()
+        self._stage = _PlanOutputs(plan)
+
+    def expand(self, encoded: beam.PCollection) -> beam.PCollection:
+        return encoded | Gather() | beam.ParDo(self._stage) | beam.Reshuffle()
+
+
+@beam.typehints.with_input_types(OutputFile)
+@beam.typehints.with_output_types(str)
+class WriteOutputs(beam.ParDo):
+    """Joins each file's parts. The file appears whole or not at all."""
+
+    def __init__(self, plan: DecodePlan) -> None:
+        super().__init__(_WriteOutput(plan))
+
+
+class _ReadRows(beam.DoFn):
+    def __init__(self, decoding: Decoding) -> None:
+        self._decoding = decoding
+
+    def process(self, part: RecordPart) -> Iterator[dict[str, Any]]:
+        for table in self._decoding.whole_rows(part):
+            yield from table.to_pylist()
+
+
+class _DecodePart(Stage):
+    def __init__(self, plan: DecodePlan) -> None:
+        super().__init__(plan.work)
+        self._decoding = plan.decoding
+
+    def run(self, part: RecordPart, *_: Any) -> Iterator[EncodedPart]:
+        decoding, decoded = self._decoding, Decoded()
+        exporter, path = decoding.exporter(), storage.join(self.work, "{}-{}".format(*part.order))
+        with storage.create(path) as stream:
+            size = sum(map(stream.write, exporter.encode(decoding.tables(part, decoded))))
+        decoded.rows = exporter.count
+        events.advance(self.work, DECODING, part.size(decoding.source.records.files))
+        columns = None if exporter.schema is None else exporter.schema.serialize().to_pybytes()
+        yield EncodedPart(part.order, path, size, columns, decoded)
+
+
+class _PlanOutputs(Stage):
+    def __init__(self, plan: DecodePlan) -> None:
+        super().__init__(plan.work)
+        self._targets, self._per_file, self._summary = plan.targets, plan.per_file, plan.summary
+
+    def run(self, gathered: Iterable[EncodedPart], *_: Any) -> list[OutputFile]:
+        encoded, total = sorted(gathered, key=lambda each: each.order), Decoded()
+        columns = next((each.columns for each in encoded if each.columns), None)
+        outputs = [OutputFile(path, columns, []) for path in self._targets]
+        for each in encoded:
+            outputs[each.order[0] if self._per_file else 0].parts.append(each)
+            total += each.decoded
+        storage.write_bytes(self._summary, msgspec.json.encode(total))
+        events.begin(self.work, _WRITING, sum(each.size for each in encoded))
+        return outputs
+
+
+class _WriteOutput(Stage):
+    def __init__(self, plan: DecodePlan) -> None:
+        super().__init__(plan.work)
+        self._to, self._exact = plan.decoding.to, plan.decoding.exact
+
+    def run(self, output: OutputFile, *_: Any) -> Iterator[str]:
+        columns = output.columns and pa.ipc.read_schema(pa.py_buffer(output.columns))
+        exporter = exporter_class(self._to)(Style(exact=self._exact))
+        with storage.create(output.path) as file, compressed(file, output.path) as stream:
+            exporter.join(columns or pa.schema([]), self._opened(output.parts), stream)
+        yield output.path
+
+    def _opened(self, encoded: list[EncodedPart]) -> Iterator[BinaryIO]:
+        for each in encoded:
+            with storage.open_read(each.path) as stream:
                 yield stream
-            events.advance(job.work, _WRITING, size)
-
-    schema = pa.ipc.read_schema(pa.py_buffer(output.schema)) if output.schema else pa.schema([])
-    with storage.create(output.path) as file, _compressed(file, output.path) as stream:
-        _plan(job).decoding.writer().join(schema, staged(), stream)
-    yield output.path
-
-
-def _compressed(file: BinaryIO, path: str) -> contextlib.AbstractContextManager[BinaryIO]:
-    if not path.lower().endswith(".gz"):
-        return contextlib.nullcontext(file)
-    return cast(BinaryIO, igzip.IGzipFile("", "wb", fileobj=file, mtime=0))
-
-
-@lru_cache(maxsize=1)
-def _plan(job: Job) -> Plan:
-    path = storage.join(job.work, "plan")
-    data = storage.read_bytes(path)
-    # Only the submitter's own bytes may be unpickled, whoever else can write to the folder.
-    if hashlib.sha256(data).hexdigest() != job.digest:
-        raise CorpusmillError("the job's plan has changed", "Run it again.", file=path)
-    return pickle.loads(data)
+            events.advance(self.work, _WRITING, each.size)

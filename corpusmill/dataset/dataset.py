@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Self
 
 from corpusmill import storage
+from corpusmill.dataset.watch import Watch
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.manifest import ASSETS, MANIFEST, PENDING, Manifest, Shard, StoredFile
+from corpusmill.transforms.containers import TFRECORD
 
 if TYPE_CHECKING:
     from corpusmill.transforms.recipes.recipe import Kit, Recipe
@@ -25,10 +28,12 @@ class Assets(Mapping[str, bytes]):
         for file in self.files:
             if file.name == f"{ASSETS}/{name}":
                 path = storage.join(self.folder, file.name)
-                data = storage.read_bytes(path)
-                if hashlib.sha256(data).hexdigest() != file.sha256:
-                    fix = "Restore it from a copy, or build the dataset again."
-                    raise DataError("the file has changed since it was written", fix, file=path)
+                with Watch(self.folder).explaining([file]):
+                    data = storage.read_bytes(path)
+                    if hashlib.sha256(data).hexdigest() != file.sha256:
+                        what = "the file has changed since it was written"
+                        fix = "Restore it from a copy, or build the dataset again."
+                        raise DataError(what, fix, file=path)
                 return data
         raise KeyError(name)
 
@@ -71,6 +76,26 @@ class Dataset:
             raise UsageError(f"there is no split {split!r}", fix, file=self.folder)
         wanted = splits if split is None else [split]
         return [each for name in wanted for each in self.manifest.shards if each.split == name]
+
+    def as_of(self, build: int) -> Self:
+        """With the shards that it had after that build. Numbers run on through --overwrite."""
+        replaced = self.manifest.replaced_builds or 0
+        first, last = replaced + 1, replaced + len(self.manifest.builds)
+        if not isinstance(build, Integral) or not first <= build <= last:
+            gone = isinstance(build, Integral) and 1 <= build < first
+            what = f"build {build} was overwritten" if gone else f"there is no build {build!r}"
+            known = f"from {first} to {last}" if first < last else f"of {last}"
+            raise UsageError(what, f"Give a build {known}, or leave it out.", file=self.folder)
+        shards = [each for each in self.manifest.shards if each.build < build - replaced]
+        return replace(self, manifest=self.manifest.model_copy(update={"shards": shards}))
+
+    @property
+    def container(self) -> str:
+        return self.manifest.container or TFRECORD
+
+    @cached_property
+    def watch(self) -> Watch:
+        return Watch(self.folder)
 
     @cached_property
     def assets(self) -> Assets:

@@ -1,54 +1,130 @@
-"""One file of records: read whole, by byte range, or from a record's number."""
+"""One file of records, read in order: whole, by range, or from a record's number."""
 
+import contextlib
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from corpusmill import storage
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.compression import Compression
 from corpusmill.schemas.errors import DataError
-from corpusmill.schemas.manifest import Shard
+from corpusmill.schemas.manifest import Shard, StoredFile
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.tfrecord import framing
 from corpusmill.schemas.tfrecord.salvage import Lost
-from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES, Payloads, read_payloads
+from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES, read_payloads
 from corpusmill.schemas.wording import plural
+from corpusmill.transforms.containers import TFRECORD, container_class
+from corpusmill.transforms.containers.container import RESTORE, OpenShard
 
-_RESTORE = "Restore it from a copy, or build the dataset again. `corpusmill verify` checks it all."
+OnLost = Callable[[Lost], None]
 
 
 @dataclass(frozen=True)
 class Range:
-    """Whole records of one file."""
+    """Whole records of one file. A position is an offset in TFRecord, and else a record number."""
 
-    start: int
-    end: int | None  # None: to the end of the file
-    first: int  # the first record's number in the file
-    previous: int = 0  # where the record before it starts
+    start: int = 0
+    end: int | None = None  # None: to the end of the file
+    first: int = 0  # the first record's number in the file
+    previous: int = 0  # the position of the record before it
+
+
+WHOLE = Range()
 
 
 @dataclass(frozen=True)
 class RecordFile:
+    """A shard in any container, read through `Container.open`."""
+
     path: str
     size: int  # as stored; for a dataset's shard, what the manifest says
     compression: Compression = "none"
     split: str | None = None
-    records: int | None = None  # known for a dataset's shard, as are the next two
+    records: int | None = None  # known for a dataset's shard, as are the next three
     index: str | None = None
     shard: Shard | None = None
+    dataset: Dataset | None = field(default=None, repr=False, compare=False)
 
-    def read(
-        self,
-        start: int = 0,
-        end: int | None = None,
-        first: int = 0,
-        *,
-        on_lost: Callable[[Lost], None] | None = None,
-        check_payloads: bool = True,
-    ) -> Iterator[Payloads]:
-        """See `read_payloads`. A dataset's shard must also hold all that its manifest says."""
-        reached, count = start, first
-        with storage.open_read(self.path) as stream:
+    @property
+    def stored(self) -> list[StoredFile]:
+        return [each for each in (self.shard, self.shard and self.shard.index) if each]
+
+    def open(self) -> OpenShard:
+        """For records by their numbers."""
+        name = self.dataset.container if self.dataset else TFRECORD
+        with self.explaining():
+            return container_class(name).open(self)
+
+    def read(self, within: Range = WHOLE, on_lost: OnLost | None = None) -> Iterator[Payloads]:
+        """The records, in batches of about 1 MB. With `on_lost`, TFRecords are salvaged."""
+        shard, step = self.open(), self._records_in(BATCH_BYTES)
+        self.check_count(len(shard))
+        end = len(shard) if within.end is None else min(within.end, len(shard))
+        for first in range(within.start, end, step):
+            with self.explaining():
+                payloads = shard.take(np.arange(first, min(first + step, end)))
+            self.check_current()
+            yield Payloads(self.path, first, payloads)
+
+    def read_from(self, number: int) -> Generator[Payloads, None, int]:
+        """The records from this one on. Returns by how many the file falls short of it."""
+        if self.records is not None and number >= max(self.records, 1):
+            return number - self.records
+        reached = (within := self._nearest(number)).first
+        for batch in self.read(within):
+            reached = batch.first + len(batch)
+            if reached > number:
+                yield batch.cut(max(number - batch.first, 0), len(batch))
+        return max(number - reached, 0)
+
+    def ranges(self, size: int) -> list[Range]:
+        """Ranges of about `size` bytes that cover the file."""
+        count = 0 if storage.is_remote(self.path) else self.records or 0  # it may be fetched whole
+        starts = [0, *range(0, count, self._records_in(size))[1:]]
+        ends = [*starts[1:], None]
+        return [Range(a, b, a, max(a - 1, 0)) for a, b in zip(starts, ends, strict=True)]
+
+    def bytes_before(self, position: int) -> int:
+        """About how many of the stored bytes stand before a position."""
+        return self.size * position // (self.records or 1)
+
+    def count(self) -> int:
+        return sum(map(len, self.read())) if self.records is None else self.records
+
+    def check_count(self, count: int, where: str = "") -> None:
+        """Raises unless a shard that was read to its end had the manifest's number of records."""
+        if self.records not in (None, count):
+            self.check_current()
+            what = f"the shard ends {where}after {plural(count, 'record')}"
+            what += f", and the manifest says that it has {self.records}"
+            raise DataError(what, RESTORE, file=self.path)
+
+    def check_current(self) -> None:
+        if self.dataset:
+            self.dataset.watch.check(self.stored)
+
+    def explaining(self) -> contextlib.AbstractContextManager[None]:
+        dataset = self.dataset
+        return dataset.watch.explaining(self.stored) if dataset else contextlib.nullcontext()
+
+    def _nearest(self, number: int) -> Range:
+        """The rest of the file, from that record or from one before it."""
+        return Range(number, None, number)
+
+    def _records_in(self, size: int) -> int:
+        return max(size * (self.records or 0) // (self.size or 1), 1)
+
+
+class TFRecordFile(RecordFile):
+    """It may be anyone's, compressed, damaged or with no index, so it is read as a stream."""
+
+    def read(self, within: Range = WHOLE, on_lost: OnLost | None = None) -> Iterator[Payloads]:
+        start, end, first = within.start, within.end, within.first
+        with self.explaining(), storage.open_read(self.path) as stream:
+            self.check_current()  # once is enough: an open file keeps its content, or fails
             for batch in read_payloads(
                 stream,
                 self.path,
@@ -57,42 +133,21 @@ class RecordFile:
                 end=end,
                 first=first,
                 on_lost=on_lost,
-                check_payloads=check_payloads,
             ):
-                reached, count = batch.end, batch.first + len(batch)
+                start, first = batch.end, batch.first + len(batch)
                 yield batch
-        if self.records is None or (end is not None and reached >= end):
-            return
-        if on_lost is None:
-            self.check_count(count, reached)
-        found = storage.stat(self.path) if on_lost and self.compression == "none" else None
-        if on_lost and found and found.size < self.size:
-            on_lost(Lost(self.path, found.size, self.size, "the shard is cut short"))
-
-    def read_from(self, number: int) -> Generator[Payloads, None, int]:
-        """The records from this one on. Returns by how many the file falls short of it."""
-        start = first = 0
-        if self.index:
-            for bounds in self._bounds():
-                if first + len(bounds) - 1 > number:
-                    start, first = int(bounds[number - first]), number
-                    break
-                start, first = int(bounds[-1]), first + len(bounds) - 1
-        for batch in self.read(start, None, first):
-            first = batch.first + len(batch)
-            if first > number:
-                yield batch.cut(max(number - batch.first, 0), len(batch))
-        return max(number - first, 0)
-
-    def bounds(self) -> np.ndarray:
-        """Each record's offset and the last one's end, from the index or else the headers."""
-        return np.concatenate([np.zeros(1, np.int64), *(each[1:] for each in self._bounds())])
+            if self.records is None or (end is not None and start >= end):
+                return
+            if on_lost is None:
+                self.check_count(first, f"at offset {start} ")
+            elif self.compression == "none" and (size := stream.seek(0, 2)) < self.size:
+                on_lost(Lost(self.path, size, self.size, "the shard is cut short"))
 
     def ranges(self, size: int) -> list[Range]:
-        """Exact ranges of about `size` bytes. A compressed or small file is one, unread."""
-        ranges, first, previous = [Range(0, None, 0)], 0, 0
+        """A compressed or small file is one range, and is not read."""
+        ranges, first, previous = [WHOLE], 0, 0
         if self.compression == "none" and self.size > size:
-            for bounds in self._bounds():
+            for bounds in self.bounds():
                 while (at := int(bounds.searchsorted(ranges[-1].start + size))) < len(bounds) - 1:
                     start, before = int(bounds[at]), int(bounds[at - 1]) if at else previous
                     ranges[-1] = replace(ranges[-1], end=start)
@@ -100,28 +155,29 @@ class RecordFile:
                 first, previous = first + len(bounds) - 1, int(bounds[-2:][0])
         return ranges
 
-    def check_count(self, count: int, reached: int) -> None:
-        """Raises unless a shard that was read to its end had the manifest's number of records."""
-        if count != self.records:
-            what = f"the shard ends at offset {reached} after {plural(count, 'record')}"
-            what += f", and the manifest says that it has {self.records}"
-            raise DataError(what, _RESTORE, file=self.path)
+    def bytes_before(self, position: int) -> int:
+        return position if self.compression == "none" else 0
 
-    def check_size(self, found: storage.FileInfo | None) -> None:
-        """Raises unless the file, as `storage` found it, is of the expected size."""
-        if found is None:
-            raise DataError("the shard is missing", _RESTORE, file=self.path)
-        if found.size != self.size:
-            what = f"the shard has {found.size:,} bytes, and the manifest says {self.size:,}"
-            raise DataError(what, _RESTORE, file=self.path)
+    def bounds(self) -> Iterator[np.ndarray]:
+        """Records' offsets and the last one's end, in batches, from the index or the headers."""
+        with self.explaining():
+            if self.index and storage.stat(self.index):
+                yield from self._indexed_bounds(self.index)
+                return
+            with storage.open_read(self.path) as stream:
+                batches = read_payloads(stream, self.path, self.compression, check_payloads=False)
+                yield from (batch.bounds for batch in batches if batch.bounds is not None)
 
-    def _bounds(self) -> Iterator[np.ndarray]:
-        if self.index and storage.stat(self.index):
-            return self._indexed_bounds(self.index)
-        return (batch.bounds for batch in self.read(check_payloads=False))
+    def _nearest(self, number: int) -> Range:
+        first = 0
+        for bounds in self.bounds() if self.index and number else ():
+            if first + len(bounds) - 1 > number:
+                return Range(int(bounds[number - first]), None, number)
+            first += len(bounds) - 1
+        return WHOLE
 
     def _indexed_bounds(self, index: str) -> Iterator[np.ndarray]:
-        damaged = DataError("the index is damaged, or is another shard's", _RESTORE, file=index)
+        damaged = DataError("the index is damaged, or is another shard's", RESTORE, file=index)
         reached, count, rest = 0, 0, b""
         with storage.open_read(index) as stream:
             while piece := stream.read(BATCH_BYTES):
@@ -131,11 +187,8 @@ class RecordFile:
                 except ValueError:
                     raise damaged from None
                 bounds = np.concatenate([[reached], offsets + sizes])
-                if (
-                    not newline
-                    or (bounds[:-1] != offsets).any()
-                    or (sizes < framing.OVERHEAD).any()
-                ):
+                too_short = (sizes < framing.OVERHEAD).any()
+                if not newline or too_short or (bounds[:-1] != offsets).any():
                     raise damaged
                 reached, count = int(bounds[-1]), count + len(sizes)
                 yield bounds

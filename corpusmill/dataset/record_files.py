@@ -6,19 +6,20 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
-from corpusmill.dataset.record_file import RecordFile
+from corpusmill.dataset.record_file import Range, RecordFile, TFRecordFile
 from corpusmill.schemas.compression import Compression, sniff
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.example.inference import Survey
 from corpusmill.schemas.manifest import WORK
-from corpusmill.schemas.schema import Schema
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.tfrecord import framing, salvage
-from corpusmill.schemas.tfrecord.scanning import Payloads
 from corpusmill.schemas.tfrecord.window import Window
+from corpusmill.transforms.containers import TFRECORD
+from corpusmill.transforms.containers.container import RESTORE
 
 _SHARD_NAME = re.compile(r"\.tfr(ec(ords?)?)?(-\d+(-of-\d+)?)?(\.(gz|zlib|zz?))?$", re.IGNORECASE)
 _SPLITS = "train|test|validation|valid|val|dev|eval"
@@ -28,6 +29,7 @@ _SPLIT_IN_NAME = (
     re.compile(rf"(?<![^\W_])({_SPLITS})(?![^\W\d_])"),
 )
 _PEEK = 1 << 16
+_SAMPLED_FILES = 16
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class RecordSource:
                 if len(names) > 1:
                     fix = "Give one dataset at a time, or name shards with a glob."
                     raise UsageError("a dataset cannot be read with other sources", fix, file=name)
-                return cls(tuple(_shards(dataset, split)), dataset)
+                return cls.of(dataset, split)
             if info:
                 files.append(_foreign(info, sniff(storage.read_bytes(name, 0, framing.HEADER))))
             else:
@@ -56,6 +58,16 @@ class RecordSource:
         if not files:
             raise UsageError("no source was given", "Name a dataset folder, or TFRecord files.")
         return cls(tuple(of_split(files, split)), None, tuple(passed_over))
+
+    @classmethod
+    def of(cls, dataset: Dataset, split: str | None = None) -> Self:
+        kind = TFRecordFile if dataset.container == TFRECORD else RecordFile
+        compression, files = dataset.manifest.compression, []
+        for each in dataset.shards(split):
+            index = dataset.path(each.index) if each.index else None
+            facts = each.bytes, compression, each.split, each.records
+            files.append(kind(dataset.path(each), *facts, index, each, dataset))
+        return cls(tuple(files), dataset)
 
     @property
     def splits(self) -> list[str]:
@@ -70,12 +82,7 @@ class RecordSource:
     def read(self, at: int = 0) -> Iterator[Payloads]:
         """The records from number `at` on, counted through all the files."""
         for file in self.files:
-            if not at:
-                yield from file.read()
-            elif file.records is not None and at >= file.records:
-                at -= file.records
-            else:
-                at = yield from file.read_from(at)
+            at = yield from file.read_from(at)
 
     def check_sizes(self) -> None:
         """Raises where a dataset's shard is missing, or is not of the manifest's size."""
@@ -86,44 +93,56 @@ class RecordSource:
         listed = {info.path: info for info in listing}
         for file in self.files:
             found = listed.get(file.path) or storage.stat(file.path)
-            if found and found.size != file.size:
-                deque(file.read(), maxlen=0)  # its error, if it has one, names the record
-            file.check_size(found)
+            if found and found.size == file.size:
+                continue
+            file.check_current()
+            if found is None:
+                raise DataError("the shard is missing", RESTORE, file=file.path)
+            what = f"the shard has {found.size:,} bytes, and the manifest says {file.size:,}"
+            try:
+                deque(file.read(), maxlen=0)
+            except DataError as error:
+                what += f": {error.what}"
+            fix = f"{RESTORE} `corpusmill decode --on-error skip` keeps whole TFRecords."
+            raise DataError(what, fix, file=file.path)
 
-    def survey(self, sample_bytes: int | None = None) -> Survey:
-        """Of all records, or of about so many bytes from the starts of evenly spaced files."""
+    def survey(
+        self, sample_bytes: int | None = None, on_damage: Literal["fail", "stop", "skip"] = "fail"
+    ) -> Survey:
+        """Of all records, or of about so many bytes from the starts of evenly spaced files.
+
+        "stop" ends a file's sample at damage, and leaves it for the reading to report.
+        """
         survey, files, share = Survey(), self.files, None
-        if sample_bytes is not None and sum(file.size for file in files) > sample_bytes:
-            files = files[:: -(-len(files) // 16)]
+        if sample_bytes is not None:
+            files = files[:: -(-len(files) // _SAMPLED_FILES)]
             share = sample_bytes // len(files)
         for file in files:
-            for batch in file.read(end=share):
-                survey.add(batch.payloads)
+            # Salvage may have to go far into a file to find its first good record.
+            salvage = on_damage == "skip"
+            batches = file.read(on_lost=lambda _: None) if salvage else file.read(Range(0, share))
+            try:
+                for batch in batches:
+                    survey.add(batch.payloads)
+                    if share is not None and batch.end >= share:
+                        break
+            except DataError as error:
+                if on_damage == "fail" or not survey.records or error.file is None:
+                    raise
         return survey
-
-    def schema(self, sample_bytes: int | None = None) -> Schema:
-        """The manifest's, or else the one that fits the surveyed records."""
-        if self.dataset:
-            return self.dataset.manifest.record_schema
-        return self.survey(sample_bytes).schema(self.files[0].path if not self.files[1:] else None)
 
 
 def named_as_shard(path: str) -> bool:
     return _SHARD_NAME.search(path) is not None
 
 
-def _shards(dataset: Dataset, split: str | None) -> Iterator[RecordFile]:
-    for shard in dataset.shards(split):
-        index = dataset.path(shard.index) if shard.index else None
-        compression = dataset.manifest.compression
-        path = dataset.path(shard)
-        yield RecordFile(path, shard.bytes, compression, shard.split, shard.records, index, shard)
+def split_in_name(path: str) -> str | None:
+    name = path.rpartition("/")[2]
+    return next((found[1] for pattern in _SPLIT_IN_NAME if (found := pattern.search(name))), None)
 
 
 def _foreign(info: storage.FileInfo, compression: Compression) -> RecordFile:
-    name = info.path.rpartition("/")[2]
-    split = next((found[1] for pattern in _SPLIT_IN_NAME if (found := pattern.search(name))), None)
-    return RecordFile(info.path, info.size, compression, split)
+    return TFRecordFile(info.path, info.size, compression, split_in_name(info.path))
 
 
 def _search(name: str, passed_over: list[str]) -> list[RecordFile]:

@@ -1,19 +1,27 @@
-"""The records that `load` and `records` are asked for, checked before any is served."""
+"""The records that `load`, `records` and `stream` are asked for, checked before any is served."""
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from numbers import Integral
+from typing import NamedTuple, Self, TypeAlias
 
 from corpusmill import storage
-from corpusmill.dataset.record_file import RecordFile
+from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 from corpusmill.dataset.record_files import RecordSource, of_split
-from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.schema import Schema
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 SAMPLE_BYTES = 256 << 20
+
+
+class FileSlice(NamedTuple):
+    file: RecordFile
+    skip: int = 0
+    take: int | None = None  # None: all the rest
 
 
 @dataclass(frozen=True)
@@ -21,16 +29,25 @@ class TrainingSet:
     files: tuple[RecordFile, ...]
     schema: Schema
     records: int | None  # None: other people's files, of which only a sample was read
+    dataset: Dataset | None = None
 
     @classmethod
-    def open(cls, path: Paths, split: str | None, *, scan_all: bool) -> Self:
+    def open(
+        cls, path: Paths, split: str | None, *, scan_all: bool = False, build: int | None = None
+    ) -> Self:
         given = [path] if isinstance(path, str | os.PathLike) else path
         names = [storage.absolute(os.fspath(each)) for each in given]
         source = RecordSource.open(names)
-        files = _chosen(source, split, named=all(file.path in names for file in source.files))
-        if source.dataset:
-            _check_sizes(source.dataset.folder, files)
-            return cls(files, source.schema(), sum(file.records or 0 for file in files))
+        if dataset := source.dataset:
+            source = RecordSource.of(dataset if build is None else dataset.as_of(build), split)
+            source.check_sizes()  # TensorFlow reads some cut files in silence
+            records = sum(file.count() for file in source.files)
+            return cls(source.files, dataset.manifest.record_schema, records, dataset)
+        if build is not None:
+            raise UsageError("only a dataset has builds", "Give its folder, or leave out build.")
+        # As in a build, files that are named one by one are `train`.
+        plain = not source.splits or all(file.path in names for file in source.files)
+        files = tuple(of_split(list(source.files), None if split == "train" and plain else split))
         sampled = not scan_all and sum(file.size for file in files) > SAMPLE_BYTES
         survey = replace(source, files=files).survey(SAMPLE_BYTES if sampled else None)
         place = names[0] if len(names) == 1 else None
@@ -45,28 +62,55 @@ class TrainingSet:
             )
         return cls(files, schema, None if sampled else survey.records)
 
+    def share(self, rank: int, world_size: int) -> tuple[list[FileSlice], int | None]:
+        """One host's records, and their number. The shares differ by one record at most.
+
+        Files too large to have been counted are dealt whole, where there are enough of them.
+        """
+        check_rank(rank, world_size)
+        if world_size == 1 or (self.records is None and len(self.files) >= world_size):
+            return list(map(FileSlice, self.files[rank::world_size])), self.records
+        counts = [file.count() for file in self.files]
+        start, stop = (sum(counts) * each // world_size for each in (rank, rank + 1))
+        if sum(counts) < world_size:
+            what = f"{sum(counts)} records cannot be shared among {world_size} hosts"
+            raise UsageError(what, "Give a smaller world_size.")
+        return list(_slices(self.files, counts, start, stop)), stop - start
+
     @property
     def suits_tensorflow(self) -> bool:
         """Whether TensorFlow's own reader may read the files.
 
         It has no S3 file system, and passes some cuts in silence, in compressed files above all.
         """
-        checked = (file.shard or file.compression == "none" for file in self.files)
-        local = not any(storage.is_remote(file.path) for file in self.files)
-        return self.records is not None and local and all(checked)
+        return self.records is not None and all(
+            isinstance(file, TFRecordFile)
+            and not storage.is_remote(file.path)
+            and (file.shard or file.compression == "none")
+            for file in self.files
+        )
 
 
-def _chosen(source: RecordSource, split: str | None, *, named: bool) -> tuple[RecordFile, ...]:
-    if source.dataset and split is not None:
-        source.dataset.shards(split)  # raises where there is no such split
-    elif split == "train" and (named or not source.splits):
-        return source.files  # as in a build, plain inputs are `train`
-    return tuple(of_split(list(source.files), split))
+def check_numbers(least: int, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if not (isinstance(value, Integral) and int(value) >= least):
+            raise UsageError(f"{name} cannot be {value!r}", f"Give a whole number from {least}.")
 
 
-def _check_sizes(folder: str, files: Sequence[RecordFile]) -> None:
-    """TensorFlow reads some cut files in silence, and fails on the rest hours later."""
-    listing = storage.list_files(folder) if storage.is_remote(folder) else []
-    found = {info.path: info for info in listing}
-    for file in files:
-        file.check_size(found.get(file.path) or storage.stat(file.path))
+def check_rank(rank: int, world_size: int) -> None:
+    if (
+        not isinstance(rank, Integral)
+        or not isinstance(world_size, Integral)
+        or not 0 <= rank < world_size
+    ):
+        what = f"there is no rank {rank!r} in a world_size of {world_size!r}"
+        raise UsageError(what, "Ranks are whole numbers, from 0 up to world_size - 1.")
+
+
+def _slices(
+    files: Sequence[RecordFile], counts: list[int], start: int, stop: int
+) -> Iterator[FileSlice]:
+    for file, count in zip(files, counts, strict=True):
+        if (first := max(start, 0)) < (last := min(stop, count)):
+            yield FileSlice(file, first, last - first)
+        start, stop = start - count, stop - count

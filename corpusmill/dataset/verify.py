@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import takewhile
 from threading import Event
 from typing import BinaryIO, cast
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
-from corpusmill.dataset.record_file import RecordFile
+from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 from corpusmill.dataset.record_files import RecordSource, named_as_shard
 from corpusmill.runners import failure
 from corpusmill.runners.events import Listener
@@ -21,10 +22,11 @@ from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.manifest import MANIFEST, WORK, StoredFile
 from corpusmill.schemas.tfrecord import framing
 from corpusmill.schemas.tfrecord.scanning import read_payloads
+from corpusmill.transforms.containers import container_class
+from corpusmill.transforms.containers.container import REMOTE_THREADS
 
 _STAGE = "Checking"
 _RESTORE = "Restore it from a copy, or build the dataset again."
-_REMOTE_THREADS = 8
 _NUMBERED = re.compile(r"(.*)-(\d+)-of-(\d+)(.*)")
 
 
@@ -34,22 +36,26 @@ class Checked:
     fault: CorpusmillError | None = None
 
 
-def check_source(source: RecordSource, listener: Listener = lambda _: None) -> Iterator[Checked]:
+def check_source(source: RecordSource, listener: Listener = lambda _: None) -> list[Checked]:
     """One result for each file, in order, and one for each other fault."""
-    if source.dataset:
-        faults = (*_count_faults(source.dataset), *_strays(source.dataset))
-        yield from (Checked(fault=each) for each in faults)
+    dataset = source.dataset
+    faults = (*_count_faults(dataset), *_strays(dataset)) if dataset else ()
     listener({"stage": _STAGE, "total": sum(file.size for file in source.files), "unit": "bytes"})
     # Threads suffice, since reading, hashing and inflating all release the GIL.
-    pool = ThreadPoolExecutor(
-        _REMOTE_THREADS if storage.is_remote(source.files[0].path) else cores()
-    )
-    checker = _Checker(source.dataset, listener)
+    threads = REMOTE_THREADS if storage.is_remote(source.files[0].path) else cores()
+    pool, checker = ThreadPoolExecutor(threads), _Checker(dataset, listener)
     try:
-        yield from pool.map(checker.check, [*source.files, *_others(source)])
+        results = [Checked(fault=each) for each in faults]
+        results += pool.map(checker.check, [*source.files, *_others(source)])
     finally:
         checker.stopped.set()
         pool.shutdown(cancel_futures=True)
+    if dataset and any(each.fault for each in results):
+        dataset.watch.check(dataset.manifest.shards)
+        if Dataset.find(dataset.folder) != dataset:
+            what = "the dataset was changed while it was being checked"
+            raise DataError(what, "Run verify again.", file=dataset.folder)
+    return results
 
 
 def absent_shards(source: RecordSource) -> Iterator[str]:
@@ -75,16 +81,28 @@ class _Checker:
 
     def check(self, file: RecordFile | StoredFile) -> Checked:
         try:
+            if isinstance(file, TFRecordFile):
+                return Checked(self._check_tfrecords(file))
             if isinstance(file, RecordFile):
-                return Checked(self._check_records(file))
-            assert self._dataset
-            with _open(self._dataset.path(file), "file") as stream:
-                _Hashing(stream).check(file, self._dataset.path(file))
+                return Checked(self._check_shard(file))
+            self._check_digest(file, "file")
             return Checked()
         except (DataError, OSError) as error:
             return Checked(fault=failure.explained(error))
 
-    def _check_records(self, file: RecordFile) -> int:
+    def _check_digest(self, file: StoredFile, noun: str) -> None:
+        assert self._dataset
+        with _open(self._dataset.path(file), noun) as stream:
+            _Hashing(stream).check(file, self._dataset.path(file))
+
+    def _check_shard(self, file: RecordFile) -> int:
+        assert file.shard
+        self._check_digest(file.shard, "shard")
+        records = sum(map(len, takewhile(lambda _: not self.stopped.is_set(), file.read())))
+        self._listener({"stage": _STAGE, "done": file.size})
+        return records
+
+    def _check_tfrecords(self, file: RecordFile) -> int:
         shard, records, reached, shown = file.shard, 0, 0, 0
         index = hashlib.sha256()
         with _open(file.path, "shard") as stream:
@@ -94,12 +112,12 @@ class _Checker:
                 if self.stopped.is_set():
                     return records
                 records, reached = records + len(batch), batch.end
-                if file.index:
+                if file.index and batch.bounds is not None:
                     index.update(framing.index_lines(np.diff(batch.bounds), batch.bounds[0]))
                 self._listener({"stage": _STAGE, "done": stream.tell() - shown})
                 shown = stream.tell()
             if shard:
-                file.check_count(records, reached)
+                file.check_count(records, f"at offset {reached} ")
                 hashing.check(shard, file.path)
         if shard and shard.index and shard.index.sha256 != index.hexdigest():
             raise DataError(
@@ -153,9 +171,10 @@ def _strays(dataset: Dataset) -> Iterator[DataError]:
     """A trainer that globs the folder would read these too."""
     known = {file.name for file in dataset.manifest.stored()}
     root = storage.join(dataset.folder, "")
+    suffix = container_class(dataset.container).suffix
     for info in storage.list_files(dataset.folder):
         name = info.path.removeprefix(root)
         beside = "/" not in name and not name.startswith((".", WORK))
-        if beside and name not in known and named_as_shard(name):
+        if beside and name not in known and (named_as_shard(name) or name.endswith(suffix)):
             what = "this is a stray shard: the manifest does not list it"
             yield DataError(what, "Move it out of the dataset's folder.", file=info.path)

@@ -33,6 +33,13 @@ def frame(payloads: pa.LargeBinaryArray) -> pa.LargeBinaryArray:
     return wire.join([wire.look_up(wire.sizes(payloads), header), payloads, footers])
 
 
+def unframe(data: bytes, bounds: np.ndarray) -> pa.LargeBinaryArray:
+    """The payloads of the records between these bounds."""
+    edges = np.stack([bounds[:-1] + HEADER, bounds[1:] - FOOTER], axis=1).reshape(-1)
+    every_other = lists.from_numpy(np.arange(0, len(edges), 2))
+    return pc.take(wire.binary(data, edges), every_other, boundscheck=False)
+
+
 def index_lines(sizes: np.ndarray, start: int) -> bytes:
     """The .tfindex lines of framed records of these sizes, the first at the offset `start`."""
     columns = (lists.bounds_of(sizes)[:-1] + start, np.asarray(sizes, np.int64))

@@ -1,62 +1,18 @@
 """An open TFRecord file to batches of checked payloads."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import BinaryIO
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from corpusmill.schemas import limits, lists, wire
+from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.tfrecord import framing, salvage
-from corpusmill.schemas.tfrecord.framing import FOOTER, HEADER, OVERHEAD
+from corpusmill.schemas.tfrecord.framing import HEADER, OVERHEAD
 from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.schemas.tfrecord.window import Window
 
 BATCH_BYTES = 1 << 20
 _SALVAGE = "Restore the file, or keep what is whole with `corpusmill decode --on-error skip`."
-
-
-@dataclass(frozen=True)
-class Payloads:
-    """A run of records. In a compressed file, offsets count the inflated bytes."""
-
-    path: str
-    first: int  # the first record's number in its file, from 0
-    bounds: np.ndarray  # each record's offset, and then where the last ends
-    framed: memoryview  # the records as they stand in the file
-
-    def __len__(self) -> int:
-        return len(self.bounds) - 1
-
-    @property
-    def offsets(self) -> np.ndarray:
-        return self.bounds[:-1]
-
-    @property
-    def end(self) -> int:
-        return int(self.bounds[-1])
-
-    @cached_property
-    def payloads(self) -> pa.LargeBinaryArray:
-        bounds = self.bounds - self.bounds[0]
-        edges = np.stack([bounds[:-1] + HEADER, bounds[1:] - FOOTER], axis=1).reshape(-1)
-        every_other = lists.from_numpy(np.arange(len(self)) * 2)
-        return pc.take(wire.binary(self.framed, edges), every_other, boundscheck=False)
-
-    def cut(self, start: int, stop: int) -> "Payloads":
-        """Its records from `start` up to `stop`."""
-        bounds = self.bounds[start : stop + 1]
-        framed = self.framed[bounds[0] - self.bounds[0] : bounds[-1] - self.bounds[0]]
-        return Payloads(self.path, self.first + start, bounds, framed)
-
-    def error(self, index: int, what: str, fix: str) -> DataError:
-        """An error that names one of these records. `what` goes on from "record 7 ..."."""
-        place = f"record {self.first + index} at offset {self.bounds[index]}"
-        return DataError(f"{place} {what}", fix, file=self.path)
 
 
 def read_payloads(
@@ -85,11 +41,11 @@ def read_payloads(
             window.fill(length + OVERHEAD)
         bounds = framing.walk(window.data, wanted)
         if good := framing.count_good(window.data, bounds, payloads=check_payloads):
-            size = int(bounds[good])
-            framed = memoryview(window.data)[:size]
-            yield Payloads(path, first, bounds[: good + 1] + window.offset, framed)
+            bounds = bounds[: good + 1]
+            payloads, offsets = framing.unframe(window.data, bounds), bounds + window.offset
+            window.skip(int(bounds[-1]))
+            yield Payloads(path, first, payloads, offsets)
             first += good
-            window.skip(size)
             continue
         if not window.data and not window.fault:
             return

@@ -266,3 +266,39 @@ def test_large_foreign_files_are_sampled_with_a_warning_and_still_checked(tmp_pa
     path.write_bytes(data + data[:5])
     with pytest.warns(UserWarning), pytest.raises(tf.errors.OpError, match="record 20 at offset"):
         order(path)
+
+
+@pytest.mark.parametrize("form", ["dataset", "gzip files"])
+def test_hosts_get_disjoint_records_whatever_their_seeds(tmp_path, form):
+    compression = "none" if form == "dataset" else "gzip"
+    shards = numbered(0, 3), [], numbered(3, 20)
+    path = write_dataset(tmp_path, NUMBERS, *shards, compression=compression)
+    path = path if form == "dataset" else f"{path}/*.gz"
+    hosts = [sorted(order(path, shard=(rank, 3), shuffle=4, seed=rank)) for rank in range(3)]
+    assert hosts == [list(range(6)), list(range(6, 13)), list(range(13, 20))]
+    for wrong in (3, 3), (0, 21), 1:
+        with pytest.raises(UsageError, match="world_size"):
+            corpusmill.load(path, shard=wrong)
+
+
+def test_pad_value_pads_the_ids_and_not_their_mask(tmp_path):
+    steps = Feature("steps", "int64", 1, sequence=True)
+    flat = (Feature("ids", "int64", tokens=True), Feature("mask", "int64"))
+    rows = [{"ids": [0] * n, "mask": [1] * n, "steps[]": [0] * n} for n in (1, 2)]
+    path = write_dataset(tmp_path / "flat", Schema(flat), rows)
+    assert loaded(path, batch_size=2, pad_value=9, pad_to=3) == [
+        {"ids": [[0, 9, 9], [0, 0, 9]], "mask": [[1, 0, 0], [1, 1, 0]]}
+    ]
+    path = write_dataset(tmp_path / "steps", Schema((*flat, steps), "sequence"), rows)
+    assert loaded(path, batch_size=2, pad_value={"mask": -100, "steps": 5}) == [
+        {"ids": [[0, 0], [0, 0]], "mask": [[1, -100], [1, 1]], "steps": [[0, 5], [0, 0]]}
+    ]
+
+
+def test_an_iterator_can_be_checkpointed(tmp_path):
+    path = write_dataset(tmp_path / "set", NUMBERS, numbered(0, 4), numbered(4, 8))
+    dataset = corpusmill.load(path, batch_size=2)
+    next(before := iter(dataset))
+    saved = tf.train.Checkpoint(iterator=before).save(str(tmp_path / "saved"))
+    tf.train.Checkpoint(iterator=(after := iter(dataset))).restore(saved)
+    assert [n for each in after for n in each["n"].numpy()] == list(range(2, 8))

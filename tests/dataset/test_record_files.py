@@ -5,6 +5,7 @@ import tarfile
 
 import pytest
 
+import corpusmill
 from corpusmill.dataset import record_file
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.schemas.errors import DataError, UsageError
@@ -33,7 +34,7 @@ def folder(tmp_path):
 def test_a_dataset_and_its_shards_named_directly(folder):
     source = RecordSource.open(str(folder))
     assert [file.records for file in source.files] == [12, 0, 13, 5]
-    assert source.schema() == SCHEMA
+    assert source.dataset.manifest.record_schema == SCHEMA
     assert numbers(RecordSource.open(str(folder), "test").read()) == list(range(25, 30))
     direct = RecordSource.open([str(folder / "test-00000.tfrecord"), f"{folder}/train-*"])
     assert direct.dataset is None and direct.splits == ["test", "train"]
@@ -63,7 +64,7 @@ def test_the_index_spares_reading_what_comes_before(folder):
 def test_ranges_cover_a_file_and_know_their_record_numbers(folder, name, size):
     file = RecordSource.open(str(folder / name)).files[0]
     ranges = file.ranges(size)
-    parts = [numbers(file.read(each.start, each.end, each.first)) for each in ranges]
+    parts = [numbers(file.read(each)) for each in ranges]
     assert [n for part in parts for n in part] == list(range(12))
     assert [part[0] for part in parts] == [each.first for each in ranges]
     assert len(ranges) == {1: 12, 100: 3, 10_000: 1}[size]
@@ -84,7 +85,9 @@ def test_a_shard_cut_between_records(folder):
 def test_a_damaged_index(folder, index):
     (folder / "train-00000.tfindex").write_bytes(index)
     with pytest.raises(DataError, match=r"train-00000\.tfindex: the index is damaged"):
-        RecordSource.open(str(folder)).files[0].bounds()
+        list(RecordSource.open(str(folder)).files[0].bounds())
+    with pytest.raises(DataError, match=r"train-00000\.tfindex: the index is damaged"):
+        corpusmill.records(folder)[0]
 
 
 def test_a_folder_passes_over_other_files_and_never_a_damaged_shard(tmp_path):

@@ -47,7 +47,7 @@ def test_any_file_in_batches_of_any_size(payloads, compression, batch_bytes):
         patch.setattr(scanning, "BATCH_BYTES", batch_bytes)
         batches = list(read_payloads(io.BytesIO(data), "shard", compression))
     found = [
-        (batch.first + n, batch.offsets[n], batch.payloads[n].as_py())
+        (batch.first + n, batch.offset(n), batch.payloads[n].as_py())
         for batch in batches
         for n in range(len(batch))
     ]

@@ -1,7 +1,10 @@
 """Decoded rows to files. A new format is one module here and one line in FORMATS."""
 
+import contextlib
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from isal import igzip
 
 if TYPE_CHECKING:
     from corpusmill.transforms.exporters.exporter import Exporter
@@ -24,3 +27,10 @@ def exporter_class(name: str) -> "type[Exporter]":
 
 def suffixes(name: str) -> tuple[str, ...]:
     return FORMATS[name][1] if name in FORMATS else (f".{name}", f".{name.removeprefix('lib')}")
+
+
+def compressed(file: BinaryIO, path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    """Compresses what is written to the file where its name ends in .gz."""
+    if not path.lower().endswith(".gz"):
+        return contextlib.nullcontext(file)
+    return cast(BinaryIO, igzip.IGzipFile("", "wb", fileobj=file, mtime=0))

@@ -15,7 +15,7 @@ Encoded = bytes | memoryview
 
 @dataclass(frozen=True)
 class Style:
-    as_lines: Callable[[pa.Table], pa.Array]
+    as_lines: Callable[[pa.Table], pa.Array] | None = None  # only encoding lines needs it
     exact: bool = False  # no cell is guarded
 
 
@@ -32,12 +32,11 @@ class Exporter(ABC):
     def encode(self, tables: Iterable[pa.Table]) -> Iterator[Encoded]:
         """What `join` takes. Text formats give whole characters."""
         for item in regroup(tables, fragments=self.takes_fragments):
+            self.schema = self.schema or item.schema
             if isinstance(item, Fragment):
-                self.schema = self.schema or item.schema
                 self.count += item.ends
                 yield self.fragment(item)
             else:
-                self.schema = self.schema or item.schema
                 self.count += len(item)
                 yield self.rows(item) if len(item) else b""
 

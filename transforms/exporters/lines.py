@@ -15,6 +15,7 @@ class Lines(Exporter):
     takes_fragments = True
 
     def rows(self, table: pa.Table) -> Encoded:
+        assert self.style.as_lines
         return wire.contents(lists.whole(self.style.as_lines(table)).cast(pa.large_binary()))
 
     def fragment(self, fragment: Fragment) -> Encoded:

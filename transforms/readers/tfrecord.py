@@ -8,8 +8,9 @@ import pyarrow as pa
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.grouping import RecordGroup, group_records
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import list_key
-from corpusmill.schemas.tfrecord.scanning import Payloads, find_record, read_payloads
+from corpusmill.schemas.tfrecord.scanning import find_record, read_payloads
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.readers.helpers.content import Content

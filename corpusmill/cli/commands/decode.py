@@ -1,17 +1,16 @@
 """`corpusmill decode`: records back to text or rows."""
 
-import codecs
 import sys
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING
 
 from corpusmill.cli.commands import arguments
+from corpusmill.cli.output import is_stream, open_stream
 from corpusmill.cli.terminal import notice, plural, size, visible
 from corpusmill.dataset.decoding.options import DecodeOptions
 from corpusmill.schemas.errors import DataError, UsageError
 
 if TYPE_CHECKING:
-    from corpusmill.dataset.decoding.rows import Decoding
-    from corpusmill.transforms.decode import Decoded
+    from corpusmill.dataset.decoding.rows import Decoded, Decoding
 
 _DESCRIPTION = """\
 Turn records back into text or rows. SOURCE is a dataset's folder, or anyone's TFRecord files.
@@ -36,25 +35,25 @@ def main(argv: list[str]) -> None:
 
     from corpusmill.cli.progress import Progress
     from corpusmill.pipelines import decode
-    from corpusmill.pipelines.decode_targets import is_stream
     from corpusmill.runners.launch import Launch
+    from corpusmill.transforms.exporters import compressed
 
-    launch, streaming = Launch(beam, options.workers), out == "-" or is_stream(out)
+    launch, streaming = Launch(beam, options.workers), bool(out) and is_stream(out)
     if not out or (streaming and not launch.local):
         raise UsageError("the output needs a path", "Add -o OUT.")
     launch.check([*paths, out])
     decoding = decode.prepare(paths, options, out)
     _introduce(decoding)
-    if out == "-":
-        done = decode.decode_to_stream(decoding, _standard_output(decoding), _report)
-    elif streaming:
-        with open(out, "ab") as stream:
-            done = decode.decode_to_stream(decoding, stream, _report)
+    if streaming:
+        binary = "gzip" if out.lower().endswith(".gz") else None
+        binary = decoding.to if decoding.exporter().binary else binary
+        with open_stream(out, binary) as file, compressed(file, out) as stream:
+            done = decode.decode_to_stream(decoding, stream, lambda lost: notice(str(lost)))
     else:
         with Progress() as listener:
             done = decode.decode_to_files(decoding, out, launch, listener)
         for lost in done.lost:
-            _report(lost)
+            notice(str(lost))
         made = f"{plural(done.records, 'record')} to {plural(done.rows, 'row')}"
         print(visible(f"Decoded {made} of {decoding.to}, in {out}"), file=sys.stderr)
     _conclude(done)
@@ -68,12 +67,14 @@ def _introduce(decoding: "Decoding") -> None:
         notice(text)
     if source.schema is None:
         notice("Each record is given as base64.")
+    sequences = source.schema and source.schema.proto == "sequence"
+    if sequences and not source.recipe and decoding.exporter().fixed_columns:
+        notice(
+            f"In {decoding.to}, feature lists become plain columns. To get equal records from "
+            "`build table`, give it the record files themselves."
+        )
     if source.records.dataset and len(splits := source.records.splits) > 1:
         notice(f"The splits come in turn: {', '.join(splits)}. --split NAME picks one.")
-
-
-def _report(lost: object) -> None:
-    notice(str(lost))
 
 
 def _conclude(done: "Decoded") -> None:
@@ -84,19 +85,3 @@ def _conclude(done: "Decoded") -> None:
         if not done.records:
             raise DataError("no record could be salvaged", "Check that these are TFRecord files.")
         notice(f"Salvaged {plural(done.records, 'record')}, and lost {amount}.")
-
-
-def _standard_output(decoding: "Decoding") -> BinaryIO:
-    if not sys.stdout.isatty():
-        return sys.stdout.buffer
-    if decoding.writer().binary:
-        raise UsageError(f"{decoding.to} is not for a terminal", "Add -o OUT, or redirect it.")
-    return cast(BinaryIO, _Terminal())
-
-
-class _Terminal:
-    def __init__(self) -> None:
-        self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
-
-    def write(self, data: bytes) -> None:
-        sys.stdout.write(visible(self._decode(bytes(data))))

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from corpusmill import storage
 from corpusmill.cli.commands import arguments
+from corpusmill.cli.output import is_stream, open_stream
 from corpusmill.cli.progress import Progress
 from corpusmill.cli.terminal import notice
 from corpusmill.dataset.decoding.options import SourceOptions
@@ -55,7 +56,7 @@ def main(argv: list[str]) -> None:
     from corpusmill.dataset.decoding.source import Source
     from corpusmill.dataset.inspecting.inspection import inspect
 
-    if options.html:
+    if options.html and not is_stream(options.html):
         _check_page_path(options.html)
     source = Source.open(sources, options, sample_bytes=_SAMPLE_BYTES)
     with Progress() as listener:
@@ -67,7 +68,9 @@ def main(argv: list[str]) -> None:
     if options.html:
         from corpusmill.cli.views.page import render_page
 
-        storage.write_bytes(options.html, render_page(found, title).encode())
+        page = render_page(found, title).encode()
+        with (open_stream if is_stream(options.html) else storage.create)(options.html) as stream:
+            stream.write(page)
         notice(f"Wrote {options.html}")
     if options.as_json:
         print(as_json(found))

@@ -51,7 +51,7 @@ def _check(source: "RecordSource", paths: list[str]) -> bool:
     from corpusmill.dataset.verify import absent_shards, check_source
 
     with Progress() as listener:
-        results = list(check_source(source, listener))
+        results = check_source(source, listener)
     faults = [each.fault for each in results if each.fault]
     for fault in faults[:_MOST_SHOWN]:
         complain(fault)

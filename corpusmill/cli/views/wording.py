@@ -59,7 +59,8 @@ def label(value: Any) -> str:
 
 def place(record: Record) -> str:
     name = one_line(record.path.rpartition("/")[2])
-    return f"{name}, offset {record.offset:,}, {size(len(record.payload))}"
+    offset = "" if record.offset is None else f", offset {record.offset:,}"
+    return f"{name}{offset}, {size(len(record.payload))}"
 
 
 def type_of(field: Field) -> str:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from corpusmill.dataset.record_file import Range, RecordFile
+from corpusmill.dataset.record_file import WHOLE, Range, RecordFile
 from corpusmill.schemas.errors import DataError
 
 # Fixed, since Avro's blocks and Parquet's row groups must not depend on the number of workers.
 PART_BYTES = 16 << 20
-_WHOLE = Range(0, None, 0)
 
 
 @dataclass(frozen=True)
@@ -18,15 +17,16 @@ class RecordPart:
     stream: range  # places in the source's files
     first: int  # how many of the stream's records come before its files, where that is known
     files: range
-    within: Range = _WHOLE
+    within: Range = WHOLE
 
     @property
     def order(self) -> tuple[int, int]:
         return self.files.start, self.within.start
 
     def size(self, files: Sequence[RecordFile]) -> int:
+        before, end = files[self.files.start].bytes_before, self.within.end
         whole = sum(files[place].size for place in self.files)
-        return (self.within.end or whole) - self.within.start
+        return (whole if end is None else before(end)) - before(self.within.start)
 
 
 def streams(files: Sequence[RecordFile]) -> Iterator[RecordPart]:
@@ -55,5 +55,5 @@ def divide(bundle: RecordPart, files: Sequence[RecordFile], size: int) -> list[R
     file = files[bundle.files.start]
     try:
         return [replace(bundle, within=each) for each in file.ranges(size)]
-    except DataError:
+    except (DataError, OSError):
         return [bundle]  # a damaged index does no harm, and the reading names any other fault

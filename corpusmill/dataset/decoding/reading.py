@@ -2,21 +2,21 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
 from corpusmill import storage
 from corpusmill.dataset.decoding.parts import RecordPart
 from corpusmill.dataset.decoding.source import Source
-from corpusmill.dataset.record_file import RecordFile
+from corpusmill.dataset.record_file import OnLost, Range, RecordFile
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.inference import Survey
 from corpusmill.schemas.example.parsing import BadRecord, parse_good_records, parse_records
 from corpusmill.schemas.example.strict import Message, parse_strictly
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.schemas.tfrecord.salvage import Lost
-from corpusmill.schemas.tfrecord.scanning import Payloads
 from corpusmill.transforms.recipes.recipe import Span
 
 _AS_IT_IS = "Add --recipe none --to jsonl to see each record as it is."
@@ -26,9 +26,7 @@ _MISFIT = f"{_AS_IT_IS} Or leave it out, with --on-error skip."
 class PartReader:
     """With `on_lost` it salvages. No span runs across a loss, so no two texts are glued."""
 
-    def __init__(
-        self, source: Source, part: RecordPart, on_lost: Callable[[Lost], None] | None
-    ) -> None:
+    def __init__(self, source: Source, part: RecordPart, on_lost: OnLost | None) -> None:
         self._source, self._part, self._on_lost = source, part, on_lost
         self._files = source.records.files
         self.losses = 0
@@ -36,14 +34,13 @@ class PartReader:
         self.batch: Payloads | None = None  # the latest
 
     def payloads(self) -> Iterator[Payloads]:
-        within = self._part.within
         for place in self._part.files:
             file = self._files[place]
             if self._on_lost and not storage.stat(file.path):
+                file.check_current()
                 self._lose(Lost(file.path, 0, file.size, "the shard is missing"))
                 continue
-            on_lost = self._lose if self._on_lost else None
-            for batch in file.read(within.start, within.end, within.first, on_lost=on_lost):
+            for batch in file.read(self._part.within, self._lose if self._on_lost else None):
                 self.batch, self.records = batch, self.records + len(batch)
                 yield batch
 
@@ -88,7 +85,7 @@ class PartReader:
             if good := batch.cut(start, stop):
                 yield good, parse_records(schema, good.payloads)
             if stop in bad:
-                begin, end = batch.bounds[stop : stop + 2].tolist()
+                begin, end = batch.position(stop), batch.position(stop + 1)
                 self._lose(Lost(batch.path, begin, end, f"the record {bad[stop]}"))
                 self.records -= 1
             start = stop + 1
@@ -101,7 +98,7 @@ class PartReader:
         part, within = self._part, self._part.within
         if within.start:
             file = self._files[part.files.start]
-            return _last(schema, file.read(within.previous, within.start, within.first - 1))
+            return _last(schema, file.read(Range(within.previous, within.start, within.first - 1)))
         for place in reversed(range(part.stream.start, part.files.start)):
             if not self._on_lost and (found := _last_by_index(schema, self._files[place])):
                 return found
@@ -152,6 +149,6 @@ def _last(schema: Schema, batches: Iterable[Payloads]) -> Records | None:
 
 def _last_by_index(schema: Schema, file: RecordFile) -> Records | None:
     with contextlib.suppress(DataError):
-        if file.index and file.records:
+        if file.records and file.compression == "none":
             return _last(schema, file.read_from(file.records - 1))
     return None

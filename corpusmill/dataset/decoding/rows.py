@@ -1,36 +1,62 @@
 """A part's records to rows, and those to the bytes of an output format."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import pyarrow as pa
 
+from corpusmill import storage
 from corpusmill.dataset.decoding import stored
+from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.dataset.decoding.parts import RecordPart
 from corpusmill.dataset.decoding.reading import PartReader
 from corpusmill.dataset.decoding.source import Source
-from corpusmill.schemas.errors import DataError
+from corpusmill.dataset.record_file import OnLost
+from corpusmill.dataset.record_files import RecordSource
+from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.transforms.exporters import exporter_class
 from corpusmill.transforms.exporters.exporter import Exporter, Style
+from corpusmill.transforms.exporters.fragments import regroup
+
+
+@dataclass
+class Decoded:
+    records: int = 0
+    rows: int = 0
+    lost: list[Lost] = field(default_factory=list)
+
+    def __iadd__(self, other: Self) -> Self:
+        self.records += other.records
+        self.rows += other.rows
+        self.lost += other.lost
+        return self
 
 
 @dataclass(frozen=True)
 class Decoding:
     source: Source
-    to: str
+    to: str = "jsonl"
     exact: bool = False
     salvage: bool = False
 
-    def writer(self) -> Exporter:
+    def exporter(self) -> Exporter:
         return exporter_class(self.to)(Style(self._as_lines, self.exact))
 
-    def reader(self, part: RecordPart, on_lost: Callable[[Lost], None]) -> PartReader:
-        return PartReader(self.source, part, on_lost if self.salvage else None)
+    def tables(
+        self, part: RecordPart, decoded: Decoded | None = None, on_lost: OnLost | None = None
+    ) -> Iterator[pa.Table]:
+        """The rows that start in the part. `decoded` is told the records read, and the losses."""
+        total = decoded or Decoded()
 
-    def tables(self, reader: PartReader) -> Iterator[pa.Table]:
-        """The rows that start in the reader's part."""
+        def lose(lost: Lost) -> None:
+            total.lost.append(lost)
+            if on_lost:
+                on_lost(lost)
+
+        reader = PartReader(self.source, part, lose if self.salvage else None)
         try:
             yield from self._tables(reader)
         except DataError as error:
@@ -38,6 +64,36 @@ class Decoding:
                 last = batch.first + len(batch) - 1
                 error.file, error.what = batch.path, f"by record {last}: {error.what}"
             raise
+        total.records += reader.records
+
+    def whole_rows(self, part: RecordPart) -> Iterator[pa.Table]:
+        """As `tables`, with each long text in one row."""
+        return filter(len, regroup(self.tables(part), fragments=False))
+
+    def why_in_pieces(self) -> str | None:
+        """Where a dataset's rows are not the texts that it was built from, the reason."""
+        assert self.source.records.dataset and self.source.recipe
+        recipe, manifest = self.source.recipe, self.source.records.dataset.manifest
+        if manifest.recipe == "bert":
+            return "bert's records are masked pairs of sentences"
+        cut = recipe.cut(self.source.kit)
+        long = manifest.counts.notes.get("documents longer than a window")
+        if manifest.job.get("shuffle") and (cut.within_rows or cut.overlap or long):
+            return "they were cut into windows, and the windows were shuffled"
+        return None
+
+    def portable(self) -> Self:
+        """For workers: with paths that hold in any working folder, and no loaded tokenizer."""
+        source, kit = self.source, self.source.kit
+        if dataset := source.records.dataset:
+            manifest = dataset.manifest.model_copy(update={"inputs": []})  # which may be many
+            dataset = replace(dataset, folder=storage.absolute(dataset.folder), manifest=manifest)
+            records = RecordSource.of(dataset, source.options.split)
+            kit = kit if source.options.tokenizer else replace(kit, assets=dataset.assets)
+        else:
+            files = (replace(f, path=storage.absolute(f.path)) for f in source.records.files)
+            records = RecordSource(tuple(files))
+        return replace(self, source=replace(source, records=records, kit=replace(kit), survey=None))
 
     def _tables(self, reader: PartReader) -> Iterator[pa.Table]:
         source = self.source
@@ -61,6 +117,17 @@ class Decoding:
         if self.source.recipe:
             return self.source.recipe.as_lines(rows, self.to, self.source.kit)
         return stored.plain_lines(rows)
+
+
+def open_rows(folder: str, split: str | None) -> Decoding:
+    """A dataset, opened for the rows of its recipe."""
+    source = Source.open(folder, SourceOptions.checked({"split": split}))
+    if not source.records.dataset:
+        raise UsageError("this is not a dataset", "Give a folder that has a manifest.", file=folder)
+    if not source.recipe:
+        raise UsageError("its rows cannot be decoded", source.notices[0], file=folder)
+    source.records.check_sizes()
+    return Decoding(source)
 
 
 def _as_loose_as_may_be(source: Source) -> Schema:

@@ -7,18 +7,17 @@ from typing import Self
 from corpusmill import storage
 from corpusmill.dataset.decoding import features
 from corpusmill.dataset.decoding.options import NO_RECIPE, SourceOptions
-from corpusmill.dataset.record_file import RecordFile
 from corpusmill.dataset.record_files import RecordSource
-from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.example.inference import Survey
 from corpusmill.schemas.schema import Schema
+from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.recipes import RECIPES, recipe_class
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
-from corpusmill.transforms.tokenizers import fetch_tokenizer
+from corpusmill.transforms.tokenizers import TOKENIZERS, fetch_tokenizer
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 SAMPLE_BYTES = 2 << 20
-_SAMPLED_FILES = 16
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,11 @@ class Source:
         sample_bytes: int | None = SAMPLE_BYTES,
         salvage: bool = False,
     ) -> Self:
-        """Other people's files get the schema of a sample, or of every record with None.
-
-        Damage ends a file's sample, and is left for the reading to report.
-        """
+        """Other people's files get the schema of a sample, or of every record with None."""
         records = RecordSource.open(paths, options.split)
         if records.dataset:
+            if salvage and records.dataset.container != TFRECORD:
+                raise UsageError("only TFRecords can be salvaged", "Leave out --on-error skip.")
             manifest = records.dataset.manifest
             source = cls(records, options, manifest.record_schema, records.dataset.kit)
         else:
@@ -56,7 +54,7 @@ class Source:
             source = replace(source, kit=_with_tokenizer(source.kit, options))
         if records.dataset:
             return source._of_dataset()
-        return source.surveyed(survey_files(records.files, sample_bytes, salvage=salvage))
+        return source.surveyed(records.survey(sample_bytes, "skip" if salvage else "stop"))
 
     def surveyed(self, survey: Survey) -> Self:
         """Other people's files, as this survey shows them."""
@@ -90,7 +88,19 @@ class Source:
             )
         brings_tokenizer = bool(options.tokenizer) and not dataset.manifest.tokenizer
         source = replace(self, schema=features.marked(self.schema, options, guess=brings_tokenizer))
-        if self._by_feature or brings_tokenizer:
+        spec, unknown = self.kit.spec, []
+        if name not in RECIPES and not self._by_feature:
+            unknown.append(f"recipe {name!r}")
+        if spec and spec.kind not in TOKENIZERS:
+            unknown.append(f"tokenizer {spec.kind!r}")
+            source = replace(source, kit=replace(self.kit, spec=None))
+        if unknown:
+            notice = (
+                f"This corpusmill lacks the {' and the '.join(unknown)}, so it can give only the "
+                "features as they are stored. Install the package that built the dataset."
+            )
+            source = replace(source, notices=(notice,))
+        if self._by_feature or brings_tokenizer or unknown:
             return source._with_hints()
         return replace(source, recipe=dataset.recipe, recipe_name=name)
 
@@ -105,27 +115,6 @@ class Source:
             hint = f"Add --tokenizer to see the ids of {', '.join(ids)} as text."
             return replace(self, notices=(*self.notices, hint))
         return self
-
-
-def survey_files(files: Sequence[RecordFile], sample_bytes: int | None, *, salvage: bool) -> Survey:
-    """Of every record, or of about so many bytes from the starts of evenly spaced files."""
-    survey, share = Survey(), None
-    if sample_bytes is not None:
-        files = files[:: -(-len(files) // _SAMPLED_FILES)]
-        share = sample_bytes // len(files)
-    for file in files:
-        seen = 0
-        try:
-            # Salvage may have to go far into a file to find its first good record.
-            batches = file.read(on_lost=lambda _: None) if salvage else file.read(end=share)
-            for batch in batches:
-                survey.add(batch.payloads)
-                if share is not None and (seen := seen + len(batch.framed)) >= share:
-                    break
-        except DataError as error:
-            if not survey.records or error.file is None:
-                raise
-    return survey
 
 
 def _with_tokenizer(kit: Kit, options: SourceOptions) -> Kit:

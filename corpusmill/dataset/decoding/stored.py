@@ -12,9 +12,9 @@ from corpusmill.dataset.decoding.source import Source
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.grouping import RecordGroup, group_records
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Feature, Records, Schema, list_key
 from corpusmill.schemas.strings import as_strings
-from corpusmill.schemas.tfrecord.scanning import Payloads
 from corpusmill.transforms.exporters import json_values
 
 

@@ -15,8 +15,8 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.parsing import parse_good_records
 from corpusmill.schemas.example.strict import Message, Values, parse_strictly
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Feature, Kind, Records, list_key
-from corpusmill.schemas.tfrecord.scanning import Payloads
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Field:
 class Record:
     number: int  # counted through all the files
     path: str
-    offset: int
+    offset: int | None  # in a TFRecord file
     payload: bytes
     fields: list[Field] | None = None  # None: the payload is neither kind of Example
     labels: dict[str, str] = field(default_factory=dict)  # what the recipe calls it, by heading
@@ -63,7 +63,7 @@ def head(source: Source, count: int, at: int) -> Iterator[Record]:
 
 
 def examine(source: Source, one: Payloads, number: int) -> Record:
-    record = Record(number, one.path, int(one.offsets[0]), one.payloads[0].as_py())
+    record = Record(number, one.path, one.offset(0), one.payloads[0].as_py())
     if (message := parse_strictly(record.payload)) is None:
         return record
     fields = {each.key: each for each in _fields(message)}
@@ -89,10 +89,7 @@ def tensor_of(feature: Feature, records: Records, batch: Payloads, index: int) -
 
 
 def _count(source: Source) -> int:
-    return sum(
-        sum(map(len, file.read(check_payloads=False))) if file.records is None else file.records
-        for file in source.records.files
-    )
+    return sum(file.count() for file in source.records.files)
 
 
 def _fields(message: Message) -> Iterator[Field]:

@@ -21,6 +21,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.inference import FeatureSurvey
 from corpusmill.schemas.schema import Feature, Schema, list_key
 from corpusmill.schemas.tensorflow_code import parsing_code
+from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.tokenizers.helpers.detokenize import check_ids
 
 _STAGE = "Inspecting"
@@ -101,6 +102,9 @@ class Inspection:
     @property
     def code(self) -> str:
         """Reads one split, since nobody means to mix them."""
+        if (dataset := self.source.records.dataset) and dataset.container != TFRECORD:
+            folder = storage.absolute(dataset.folder)
+            return f"import corpusmill\n\ndataset = corpusmill.load({folder!a})\n"
         splits = {group.name: group.files for group in self.splits}
         whole = self.files if None in splits else next(iter(splits.values()))
         files = whole if None in splits else splits.get("train", whole)
@@ -149,9 +153,9 @@ def _read(source: Source, scan: Scan, sample: int | None, tell: Listener) -> Ite
             if wanted < len(batch):
                 break
             count += wanted
-            if file.compression == "none":
-                tell({"stage": _STAGE, "done": batch.end - told})
-                told = batch.end
+            done = file.bytes_before(batch.end)
+            tell({"stage": _STAGE, "done": done - told})
+            told = done
         else:
             file = replace(file, records=count) if not chosen or file.path in chosen else file
         tell({"stage": _STAGE, "done": file.size - told})

@@ -8,13 +8,12 @@ import numpy as np
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.inspecting.examine import tensor_of
 from corpusmill.dataset.inspecting.values import Values
-from corpusmill.schemas import limits
+from corpusmill.schemas import limits, wire
 from corpusmill.schemas.example.inference import FeatureSurvey, Survey, tally
 from corpusmill.schemas.example.parsing import BadRecord, parse_good_records, parse_records
 from corpusmill.schemas.example.schemaless import kind_of
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Feature, Kind, Records, list_key
-from corpusmill.schemas.tfrecord import framing
-from corpusmill.schemas.tfrecord.scanning import Payloads
 
 _RESTORE = "The shard does not fit its manifest. `corpusmill verify` checks the whole dataset."
 
@@ -33,7 +32,7 @@ class Scan:
 
     def add(self, batch: Payloads, split: str | None) -> None:
         source = self._source
-        tally(self.record_bytes, np.diff(batch.bounds) - framing.OVERHEAD)
+        tally(self.record_bytes, wire.sizes(batch.payloads))
         self.samples.add(batch, self.survey.records)
         records = self._parse(batch) if source.records.dataset else self._infer(batch)
         for key, column in records.items():
@@ -104,9 +103,8 @@ class _Samples:
         self._kept = {n: each for n, each in self._kept.items() if n % self._stride == 0}
         for index in range(-first % self._stride, len(batch), self._stride):
             one = batch.cut(index, index + 1)
-            # Copies, which let the batch go.
-            copy = replace(one, bounds=one.bounds.copy(), framed=memoryview(bytes(one.framed)))
-            self._kept[first + index] = copy
+            copy = wire.from_bytes(one.payloads.to_pylist())  # which lets the batch go
+            self._kept[first + index] = replace(one, payloads=copy)
 
     def chosen(self) -> dict[int, Payloads]:
         numbers = list(self._kept)

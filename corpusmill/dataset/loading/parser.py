@@ -20,6 +20,7 @@ class Parser:
     def __init__(self, selection: Selection, ragged: bool, widths: dict[str, int]) -> None:
         self.selection, self.ragged, self.widths = selection, ragged, widths
         self.schema = selection.schema
+        self._padding = {each.feature.key: each.padding for each in selection.outputs}
 
     def one(self, payload: tf.Tensor) -> Tensors:
         batch = self.batch(tf.expand_dims(payload, 0))
@@ -64,7 +65,8 @@ class Parser:
             if feature.length is not None:
                 return tf.io.FixedLenFeature([feature.length], dtype)
             if self.schema.proto == "example" and not (self.ragged or self.schema.sparse):
-                return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
+                padding = self._padding.get(feature.key)
+                return tf.io.FixedLenSequenceFeature([], dtype, True, padding)
         return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
 
     def _shaped(self, output: Output, parsed: Tensors, steps: tf.Tensor | None) -> Any:
@@ -74,10 +76,14 @@ class Parser:
         elif feature.scalar and not feature.sequence:
             value = only_value(value)
         elif isinstance(value, tf.RaggedTensor) and not (self.ragged and output.varies):
-            value = value.to_tensor(shape=None if output.varies else [None, feature.length])
+            value = value.to_tensor(
+                output.padding, shape=None if output.varies else [None, feature.length]
+            )
+        elif steps is not None and output.pad_value:  # the parser pads steps with 0 alone
+            value = tf.RaggedTensor.from_tensor(value, steps).to_tensor(output.pad_value)
         if self.ragged and steps is not None:
             return tf.RaggedTensor.from_tensor(value, steps)
-        return _pad(value, output.name, output.pad_to) if output.pad_to else value
+        return _pad(value, output, output.pad_to) if output.pad_to else value
 
     def _rows(self, parsed: Tensors) -> Tensors:
         """Records that each hold some rows of a sparse matrix: a batch is all their rows."""
@@ -98,10 +104,10 @@ class Parser:
         return out
 
 
-def _pad(value: tf.Tensor, name: str, length: int) -> tf.Tensor:
+def _pad(value: tf.Tensor, output: Output, length: int) -> tf.Tensor:
     longest = tf.shape(value)[1]
-    message = f"pad_to is {length}, and a list of {name!r} has"
+    message = f"pad_to is {length}, and a list of {output.name!r} has"
     with tf.control_dependencies([tf.Assert(longest <= length, [message, longest])]):
         widths = [[0, 0], [0, length - longest], *[[0, 0]] * (len(value.shape) - 2)]
-        padded = tf.pad(value, widths, constant_values="" if value.dtype == tf.string else 0)
+        padded = tf.pad(value, widths, constant_values=tf.cast(output.padding, value.dtype))
     return tf.ensure_shape(padded, [None, length, *value.shape[2:]])

@@ -5,13 +5,11 @@ import json
 import struct
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 from corpusmill.dataset.decoding.options import DecodeOptions
 from corpusmill.pipelines import decode
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas import wire
-from corpusmill.transforms import decode as steps
 from tests.jobs import build, main
 
 DOCUMENTS = [f"Sack {n} of wheat, 磨坊 🌾 {'é' * (n % 23)}" for n in range(40)]
@@ -40,27 +38,14 @@ def objects(*arguments):
 
 
 def streamed(source, **options):
-    out, lost = io.BytesIO(), []
-    decode.decode_to_stream(
-        decode.prepare([str(source)], DecodeOptions(**options)), out, lost.append
-    )
-    return out.getvalue(), lost
+    out = io.BytesIO()
+    done = decode.decode_to_stream(decode.prepare([str(source)], DecodeOptions(**options)), out)
+    return out.getvalue(), done.lost
 
 
 def in_parts(source, out, part_size, **options):
-    """What `decode -o` does, in a plain loop that takes the parts backwards."""
     decoding = decode.prepare([str(source)], DecodeOptions(**options), str(out))
-
-    def run(_, graph, **__):
-        with mock.patch.object(decode, "_graph", lambda _, job: job):
-            job = graph(None)
-        parts = [p for each in steps.plan_bundles(None, job) for p in steps.plan_ranges(each, job)]
-        staged = [each for part in parts[::-1] for each in steps.decode_part(part, job)]
-        for output in steps.plan_outputs(staged, job):
-            list(steps.write_output(output, job))
-
-    with mock.patch.object(Launch, "run", run):
-        return decode.decode_to_files(decoding, str(out), Launch(), part_size=part_size)
+    return decode.decode_to_files(decoding, str(out), Launch(), part_size=part_size)
 
 
 def _field(number, data):

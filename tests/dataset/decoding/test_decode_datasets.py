@@ -185,3 +185,16 @@ def test_real_books_come_back_exactly(name, tokenizer, real, tmp_path):
     in_parts(dataset.folder, tmp_path / "back.txt", 100_000)
     assert (tmp_path / "back.txt").read_bytes() == text == streamed(dataset.folder)[0]
     assert "The tokenizer lost nothing." in main("verify", dataset.folder, "--round-trip").stdout
+
+
+@pytest.mark.parametrize("command", ["decode", "head", "inspect"])
+@pytest.mark.parametrize("unknown", ["recipe", "tokenizer"])
+def test_a_dataset_of_an_unknown_kind_shows_its_features(command, unknown, tmp_path):
+    path = Path(lm(tmp_path, ["abc"], length=4).folder, "manifest.json")
+    change = {"recipe": "theirs"} if unknown == "recipe" else {"tokenizer": {"kind": "theirs"}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    result = main(command, path.parent)
+    assert result.returncode == 0 and f"lacks the {unknown} 'theirs'" in result.stderr
+    shown = {"decode": '{"text":[97,98,99,257]}', "head": "97 98 99 257", "inspect": "int64"}
+    assert shown[command] in result.stdout
+    assert main("verify", path.parent).returncode == 0

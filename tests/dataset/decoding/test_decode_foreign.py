@@ -6,7 +6,6 @@ import io
 import json
 import os
 import struct
-import sys
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -14,7 +13,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpusmill.cli import main as cli
 from corpusmill.dataset.decoding import source as sources
 from tests.dataset.decoding.files import example, in_parts, objects, printed, streamed
 from tests.dataset.shards import framed
@@ -171,17 +169,6 @@ def test_files_of_one_name_get_outputs_of_their_own(saved, tmp_path):
         "b/more.jsonl": '{"n":[2]}\n',
         "b/part.jsonl": '{"n":[1]}\n',
     }
-
-
-def test_control_characters_are_made_visible_in_a_terminal_alone(saved, monkeypatch):
-    path = saved(example({"note": ["\x1b[2Jred\x9b\r\tend".encode()]}))
-    assert printed(path, "--to", "text") == "\x1b[2Jred\x9b\r\tend\n"
-    screen = io.StringIO()
-    screen.isatty = lambda: True
-    monkeypatch.setattr(sys, "stdout", screen)
-    assert cli.main(["decode", str(path), "--to", "text"]) == 0
-    assert cli.main(["decode", str(path), "--to", "parquet"]) == 2
-    assert screen.getvalue() == "\\x1b[2Jred\\x9b\\r\tend\n"
 
 
 def test_a_named_pipe_is_written_to_and_not_replaced(saved, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from rich.cells import cell_len
 
-from corpusmill.dataset.record_file import RecordFile
+from corpusmill.dataset.record_file import TFRecordFile
 from tests.dataset.every_recipe import cases
 from tests.dataset.inspecting.foreign import UNSAFE, example, shown, squeezed, write
 from tests.jobs import build, main
@@ -84,13 +84,13 @@ def test_at_counts_through_the_files(tmp_path, compress):
 
 
 def test_at_seeks_through_the_index(layout, monkeypatch):
-    dataset, starts, read = layout("lm"), [], RecordFile.read
+    dataset, starts, read = layout("lm"), [], TFRecordFile.read
 
-    def spy(self, start=0, *rest, **named):
-        starts.append((self.path, start))
-        return read(self, start, *rest, **named)
+    def spy(self, within):
+        starts.append((self.path, within.start))
+        return read(self, within)
 
-    monkeypatch.setattr(RecordFile, "read", spy)
+    monkeypatch.setattr(TFRecordFile, "read", spy)
     last = dataset.shards()[-1]
     with open(dataset.path(last.index)) as index:
         offset = int(index.readlines()[-1].split()[0])

@@ -1,0 +1,84 @@
+"""What a container does: encode a batch of records, write a shard, and open a shard."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill import storage
+from corpusmill.schemas import lists, wire
+from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.example.codec import encode_records
+from corpusmill.schemas.schema import Records, Schema
+
+if TYPE_CHECKING:
+    from corpusmill.dataset.record_file import RecordFile
+    from corpusmill.transforms.recipes.recipe import Kit
+
+RESTORE = "Restore it from a copy, or build the dataset again. `corpusmill verify` checks it all."
+REMOTE_THREADS = 16
+
+
+class OpenShard(ABC):
+    """A shard's records by their numbers. Threads and forked processes may share one."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+        """These records, whose numbers rise, as serialized Examples. Damage is a DataError."""
+
+
+@dataclass(frozen=True)
+class Container(ABC):
+    """A file format for shards. No byte of a shard may depend on where its batches begin."""
+
+    recipe: str
+    schema: Schema
+    kit: "Kit"
+
+    suffix: ClassVar[str]
+    index_suffix: ClassVar[str | None] = None  # of a second file that each shard has
+    recipe_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # options, by recipe
+
+    @classmethod  # noqa: B027
+    def check(cls, recipe: str, options: Mapping[str, Any]) -> None:
+        """Raises a UsageError, before launch, where it cannot hold what this job would write."""
+
+    def encode(self, records: Records) -> pa.LargeBinaryArray:
+        """One value for each record. The values are staged and shuffled, and go to `write`."""
+        return encode_records(self.schema, records)
+
+    @abstractmethod
+    def write(
+        self, batches: Iterable[pa.LargeBinaryArray], shard: BinaryIO, index: BinaryIO | None
+    ) -> None:
+        """Writes one whole shard, which may be empty, to streams that cannot seek."""
+
+    @classmethod
+    @abstractmethod
+    def open(cls, file: "RecordFile") -> OpenShard:
+        """The file has a `path`, the path of its `index`, and its `dataset`."""
+
+
+def read_ranges(path: str, starts: np.ndarray, sizes: np.ndarray) -> pa.LargeBinaryArray:
+    """Byte ranges of a file. Those that adjoin are read together."""
+    bounds = lists.bounds_of(sizes)
+    firsts = np.flatnonzero(starts != np.append(-1, starts + sizes)[:-1])
+    ranges = starts[firsts].tolist(), np.diff(bounds[np.append(firsts, len(starts))]).tolist()
+    if storage.is_remote(path):
+        with ThreadPoolExecutor(REMOTE_THREADS) as pool:
+            data = b"".join(pool.map(lambda *each: storage.read_bytes(path, *each), *ranges))
+    else:
+        with open(path, "rb", buffering=0) as file:
+            pairs = zip(*ranges, strict=True)
+            data = b"".join([os.pread(file.fileno(), size, start) for start, size in pairs])
+    if len(data) != bounds[-1]:
+        raise DataError("the file is cut short", RESTORE, file=path)
+    return wire.binary(data, bounds)

@@ -1,0 +1,186 @@
+"""Parquet: a row for each record. lm and chat get the columns that Hugging Face's trainers take."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from corpusmill import storage
+from corpusmill.dataset.record_file import RecordFile
+from corpusmill.schemas import lists, wire
+from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.example.codec import encode_records
+from corpusmill.schemas.example.parsing import parse_records
+from corpusmill.schemas.schema import Records, Schema
+from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard
+
+_GROUP_BYTES = 1 << 20  # small, since a whole row group is read to get one record
+_NO_LOSS = -100
+_MASK = "loss_mask"
+_PADDING = b"corpusmill.padding"  # in the footer: the id that filled the packed windows
+
+
+class Parquet(Container):
+    suffix = ".parquet"
+
+    def encode(self, records: Records) -> pa.LargeBinaryArray:
+        return _layout(self.recipe, self.schema).encode(records)
+
+    def write(
+        self, batches: Iterable[pa.LargeBinaryArray], shard: BinaryIO, index: BinaryIO | None
+    ) -> None:
+        layout = _layout(self.recipe, self.schema)
+        columns = layout.table(wire.from_bytes([])).schema
+        with pq.ParquetWriter(shard, columns, write_page_checksum=True, **layout.options) as file:
+            for group in _row_groups(batches):
+                file.write_table(layout.table(group), len(group))
+            file.add_key_value_metadata(layout.footer)
+
+    @classmethod
+    def open(cls, file: RecordFile) -> OpenShard:
+        return _Open(file)
+
+
+class _Features:
+    """A column for each feature. One that has a single value is not a list."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.footer: dict[bytes, bytes] = {}
+        self.options: dict[str, object] = {}
+        self._single = {each.key for each in schema.features if each.scalar and not each.sequence}
+
+    def encode(self, records: Records) -> pa.LargeBinaryArray:
+        return encode_records(self.schema, records)
+
+    def table(self, encoded: pa.LargeBinaryArray) -> pa.Table:
+        columns = parse_records(self.schema, encoded)
+        return pa.table(columns | {key: pc.list_element(columns[key], 0) for key in self._single})
+
+    def records(self, table: pa.Table) -> Records:
+        keys = (each.key for each in self.schema.features)
+        columns = dict(zip(keys, map(lists.whole, table.columns), strict=True))
+        for key in self._single:
+            values, present = columns[key], columns[key].is_valid()
+            bounds = lists.from_numpy(lists.bounds_of(lists.to_numpy(present.cast(pa.uint8()))))
+            mask = pc.invert(present)
+            columns[key] = pa.LargeListArray.from_arrays(bounds, values.drop_null(), mask=mask)
+        return columns
+
+
+class _Tokens(_Features):
+    """input_ids; labels where there is a mask; and seq_lengths, with no padding, where packed."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self.options = {"use_dictionary": False, "write_statistics": False}
+        self._ids = schema.features[0]
+        self._segments = f"{self._ids.name}_segment_ids"
+        self._staged = [self._ids.name, *filter(schema.find, (_MASK, self._segments))]
+
+    def encode(self, records: Records) -> pa.LargeBinaryArray:
+        """Each token's id, mask and segment, side by side."""
+        values = [lists.values(records[name]) for name in self._staged]
+        bounds = lists.offsets(records[self._ids.name]) * 4 * len(values)
+        return wire.binary(np.stack(values, axis=1, dtype="<i4").reshape(-1), bounds)
+
+    def table(self, encoded: pa.LargeBinaryArray) -> pa.Table:
+        matrix = np.frombuffer(wire.contents(encoded), "<i4").reshape(-1, len(self._staged))
+        bounds = lists.bounds_of(wire.sizes(encoded)) // (4 * len(self._staged))
+        if packed := self._segments in self._staged:
+            real = matrix[:, -1] > 0
+            if not real.all():
+                self.footer[_PADDING] = b"%d" % matrix[real.argmin(), 0]
+            matrix, bounds = matrix[real], lists.bounds_of(real)[bounds]
+        columns = {"input_ids": _lists(matrix[:, 0], bounds)}
+        if _MASK in self._staged:
+            columns["labels"] = _lists(np.where(matrix[:, 1], matrix[:, 0], _NO_LOSS), bounds)
+        if packed:
+            edges = np.union1d(np.flatnonzero(np.diff(matrix[:, -1])) + 1, bounds)
+            columns["seq_lengths"] = _lists(np.diff(edges), edges.searchsorted(bounds))
+        return pa.table(columns)
+
+    def records(self, table: pa.Table) -> Records:
+        name, sizes = self._ids.name, lists.lengths(table["input_ids"])
+        values = {name: lists.values(table["input_ids"])}
+        if _MASK in self._staged:
+            values[_MASK] = (lists.values(table["labels"]) != _NO_LOSS).astype(np.int32)
+        if self._segments not in self._staged:
+            return {key: lists.from_lengths(each, sizes) for key, each in values.items()}
+        counts, lengths = lists.lengths(table["seq_lengths"]), lists.values(table["seq_lengths"])
+        values[self._segments] = np.repeat(lists.spans(np.ones_like(counts), counts), lengths)
+        values[f"{name}_positions"] = lists.spans(np.zeros_like(lengths), lengths)
+        real = np.arange(self._ids.length or 0) < sizes[:, None]
+        records = {}
+        for key, each in values.items():
+            windows = np.full(real.shape, int(self.footer.get(_PADDING, 0)) if key == name else 0)
+            windows[real] = each
+            records[key] = lists.from_matrix(windows)
+        return records
+
+
+def _layout(recipe: str, schema: Schema) -> _Features:
+    return _Tokens(schema) if recipe in ("lm", "chat") else _Features(schema)
+
+
+def _lists(values: np.ndarray, bounds: np.ndarray) -> pa.ListArray:
+    both = (lists.from_numpy(each.astype(np.int32, copy=False)) for each in (bounds, values))
+    return pa.ListArray.from_arrays(*both)
+
+
+def _row_groups(batches: Iterable[pa.LargeBinaryArray]) -> Iterator[pa.LargeBinaryArray]:
+    """Each ends with the record that fills it, wherever the batches end."""
+    held = wire.from_bytes([])
+    for batch in batches:
+        held = pa.concat_arrays([held, batch]) if len(held) else batch
+        bounds, start = wire.bounds(held), 0
+        while (stop := int(bounds.searchsorted(bounds[start] + _GROUP_BYTES))) < len(bounds):
+            yield held[start:stop]
+            start = stop
+        held = held[start:]
+    if len(held):
+        yield held
+
+
+class _Open(OpenShard):
+    def __init__(self, file: RecordFile) -> None:
+        assert file.dataset
+        self._path, self._metadata = file.path, None
+        self._layout = _layout(file.dataset.manifest.recipe, file.dataset.manifest.record_schema)
+        with self._reading() as opened:
+            self._metadata = metadata = opened.metadata
+        self._layout.footer = metadata.metadata or {}
+        rows = [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
+        self._bounds = lists.bounds_of(np.array(rows, np.int64))
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+        groups, tables = self._bounds.searchsorted(numbers, "right") - 1, []
+        with self._reading() as opened:
+            for group in np.unique(groups).tolist():
+                rows = lists.from_numpy(numbers[groups == group] - self._bounds[group])
+                tables.append(opened.read_row_group(group, use_threads=False).take(rows))
+            records = self._layout.records(pa.concat_tables(tables))
+        return encode_records(self._layout.schema, records)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[pq.ParquetFile]:
+        with storage.open_read(self._path) as stream:
+            try:
+                yield pq.ParquetFile(
+                    stream,
+                    metadata=self._metadata,
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                )
+            except (OSError, LookupError, ValueError, pa.ArrowException) as error:
+                if getattr(error, "errno", None):  # the store's fault, and not the file's
+                    raise
+                what = f"the shard is damaged: {error}"
+                raise DataError(what, RESTORE, file=self._path) from None

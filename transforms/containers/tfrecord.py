@@ -1,0 +1,115 @@
+"""TFRecord: framed Examples, and a text index with a line for each."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import BinaryIO, cast
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill import storage
+from corpusmill.dataset.record_file import RecordFile, TFRecordFile
+from corpusmill.schemas import wire
+from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.tfrecord import framing
+from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES
+from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard, read_ranges
+
+_BLOCK = 256  # lines of an index that are parsed together
+_KEPT_BLOCKS = 1 << 13  # 35 MB
+
+
+class TFRecord(Container):
+    suffix = ".tfrecord"
+    index_suffix = ".tfindex"
+
+    def write(
+        self, batches: Iterable[pa.LargeBinaryArray], shard: BinaryIO, index: BinaryIO | None
+    ) -> None:
+        offset = 0
+        for framed in map(framing.frame, batches):
+            offset, start = offset + shard.write(wire.contents(framed)), offset
+            if index:
+                index.write(framing.index_lines(wire.sizes(framed), start))
+
+    @classmethod
+    def open(cls, file: RecordFile) -> OpenShard:
+        indexed = file.index and storage.stat(file.index)
+        return _Indexed(file) if indexed else _Scanned(cast(TFRecordFile, file))
+
+
+class _Scanned(OpenShard):
+    """A file with no index, whose offsets are all kept."""
+
+    def __init__(self, file: TFRecordFile) -> None:
+        self._path = file.path
+        self._bounds = np.concatenate([[0], *(each[1:] for each in file.bounds())])
+        file.check_count(len(self))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+        starts = self._bounds[numbers]
+        return _payloads(self._path, numbers, starts, self._bounds[numbers + 1] - starts)
+
+
+class _Indexed(OpenShard):
+    """Keeps only where each block of the index starts, so that memory does not grow with it."""
+
+    def __init__(self, file: RecordFile) -> None:
+        assert file.index and file.shard and file.shard.index
+        self._path, self._size, self._index = file.path, file.size, file.index
+        marks, digest, self._count, offset = [np.zeros(1, np.int64)], hashlib.sha256(), 0, 0
+        with storage.open_read(file.index) as stream:
+            while piece := stream.read(BATCH_BYTES):
+                digest.update(piece)
+                ends = np.flatnonzero(np.frombuffer(piece, np.uint8) == ord("\n")) + offset + 1
+                marks.append(ends[(-self._count - 1) % _BLOCK :: _BLOCK])
+                self._count, offset = self._count + len(ends), offset + len(piece)
+        self._marks, self._digest = np.concatenate([*marks, [offset]]), digest.hexdigest()
+        if (self._digest, self._count) != (file.shard.index.sha256, file.records):
+            raise _damaged(file.index)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+        lines = [self._block(n // _BLOCK)[n % _BLOCK] for n in numbers.tolist()]
+        starts, sizes = np.array(lines).T
+        if starts.min() < 0 or sizes.min() < 0 or max(starts.max(), sizes.max()) > self._size:
+            raise _damaged(self._index)
+        return _payloads(self._path, numbers, starts, sizes)
+
+    def _block(self, number: int) -> np.ndarray:
+        start, end = self._marks[number : number + 2].tolist()
+        count = min(_BLOCK, self._count - number * _BLOCK)
+        return _lines(self._index, self._digest, start, end, count)
+
+
+@lru_cache(maxsize=_KEPT_BLOCKS)
+def _lines(index: str, digest: str, start: int, end: int, count: int) -> np.ndarray:
+    """Offsets and sizes. The digest keeps apart the indexes that have had one path."""
+    try:
+        text = storage.read_bytes(index, start, end - start)
+        return np.fromstring(text, np.int64, sep=" ").reshape(count, 2)
+    except ValueError:
+        raise _damaged(index) from None
+
+
+def _payloads(
+    path: str, numbers: np.ndarray, starts: np.ndarray, sizes: np.ndarray
+) -> pa.LargeBinaryArray:
+    framed = read_ranges(path, starts, sizes)
+    data, bounds = bytes(wire.contents(framed)), wire.bounds(framed)
+    walked = framing.walk(data, len(data))[: len(bounds)]
+    agreed = int(np.argmin(np.append(walked == bounds[: len(walked)], False)))
+    if (good := framing.count_good(data, bounds[:agreed])) < len(numbers):
+        what = f"record {numbers[good]} at offset {starts[good]} is damaged"
+        raise DataError(f"{what}: its length or its checksum is wrong", RESTORE, file=path)
+    return framing.unframe(data, bounds)
+
+
+def _damaged(index: str) -> DataError:
+    return DataError("the index is damaged, or is another shard's", RESTORE, file=index)
