@@ -1,6 +1,8 @@
-"""Files, local or on any Beam file system. Beam is imported only for a URL."""
+"""Files, local or at a URL. A store's client is imported only when a path needs it."""
 
 import contextlib
+import errno
+import fcntl
 import glob
 import os
 import re
@@ -8,26 +10,21 @@ import shutil
 import stat as modes
 import uuid
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, BinaryIO
+from typing import BinaryIO
+
+from corpusmill.storage import object_store
+from corpusmill.storage.store import ABSENT, FileInfo, Store
 
 _MANY = 50
-
-
-@dataclass(frozen=True)
-class FileInfo:
-    path: str
-    size: int
-    modified: float
 
 
 def is_remote(path: str) -> bool:
     return re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", path) is not None
 
 
-def _remote() -> Any:
-    return import_module("corpusmill.storage.object_store")
+def be_patient() -> None:
+    """From now on, a store that is busy at this process's first request is waited for too."""
+    Store.patient = True
 
 
 def absolute(path: str) -> str:
@@ -40,12 +37,12 @@ def join(folder: str, *names: str) -> str:
 
 def open_read(path: str) -> BinaryIO:
     """The file's bytes as stored, seekable. Every fault here and below is an OSError."""
-    return _remote().open_read(path) if is_remote(path) else open(path, "rb")
+    return object_store.open_read(path) if is_remote(path) else open(path, "rb")
 
 
 def read_bytes(path: str, start: int = 0, size: int = -1) -> bytes:
     if is_remote(path):
-        return _remote().read_bytes(path, start, size)
+        return object_store.read_bytes(path, start, size)
     with open(path, "rb") as stream:
         stream.seek(start)
         return stream.read(size)
@@ -55,12 +52,10 @@ def read_bytes(path: str, start: int = 0, size: int = -1) -> bytes:
 def create(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
     """Writes a file that appears whole or not at all. A durable one survives a power cut."""
     if is_remote(path):
-        with _remote().create(path) as stream:
+        with object_store.create(path) as stream:
             yield stream
         return
-    folder, name = os.path.split(os.path.abspath(path))
-    os.makedirs(folder, exist_ok=True)
-    temporary = os.path.join(folder, f".{name[:100]}.{uuid.uuid4().hex[:12]}.tmp")
+    temporary = _temporary(*os.path.split(os.path.abspath(path)))
     try:
         with open(temporary, "wb") as stream:
             yield stream
@@ -76,6 +71,11 @@ def create(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
         raise
 
 
+def _temporary(folder: str, name: str) -> str:
+    os.makedirs(folder, exist_ok=True)
+    return os.path.join(folder, f".{name[:100]}.{uuid.uuid4().hex[:12]}.tmp")
+
+
 def write_bytes(path: str, data: bytes, *, durable: bool = False) -> None:
     with create(path, durable=durable) as stream:
         stream.write(data)
@@ -84,18 +84,93 @@ def write_bytes(path: str, data: bytes, *, durable: bool = False) -> None:
 def stat(path: str) -> FileInfo | None:
     """None unless a file stands there."""
     if is_remote(path):
-        return _remote().stat(path)
+        return object_store.stat(path)
     try:
         found = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return FileInfo(path, found.st_size, found.st_mtime) if modes.S_ISREG(found.st_mode) else None
+    version = f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+    regular = modes.S_ISREG(found.st_mode)
+    return FileInfo(path, found.st_size, found.st_mtime, version) if regular else None
+
+
+def _version(path: str) -> str:
+    return info.version if (info := stat(path)) else ABSENT
+
+
+def read_versioned(path: str) -> tuple[bytes | None, str]:
+    """A small file's content and version, for `write_if`; None and ABSENT where there is none."""
+    while info := stat(path):
+        with contextlib.suppress(FileNotFoundError):
+            data = read_bytes(path)
+            if _version(path) == info.version:
+                return data, info.version
+    return None, ABSENT
+
+
+def write_if(path: str, data: bytes, version: str, *, scratch: str | None = None) -> bool:
+    """Writes a file only if it is still at that version. Of rival writers, one succeeds.
+
+    `scratch` is the local folder where a kill may leave a temporary file; by default, the file's.
+    """
+    if _version(path) != version:
+        return False
+    if is_remote(path):
+        # A write whose answer was lost is tried again, and then refused because of itself.
+        return object_store.write_if(path, data, version) or read_versioned(path)[0] == data
+    folder, name = os.path.split(os.path.abspath(path))
+    temporary = _temporary(scratch or folder, name)
+    write_bytes(temporary, data, durable=True)
+    try:
+        return _replace_if(temporary, path, version) if version else _link(temporary, path)
+    finally:
+        _unlink(temporary)
+
+
+def _link(source: str, target: str) -> bool:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        os.replace(source, target)  # this file system has no hard links
+    return True
+
+
+def _replace_if(source: str, target: str, version: str) -> bool:
+    with contextlib.suppress(FileNotFoundError), open(target, "rb") as held:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(held, fcntl.LOCK_EX)
+        if _version(target) == version:
+            # An inode is reused and a clock is coarse, so a version could otherwise come back.
+            later = max(os.fstat(held.fileno()).st_mtime_ns + 1, os.stat(source).st_mtime_ns)
+            with contextlib.suppress(PermissionError):
+                os.utime(source, ns=(later, later))
+            os.replace(source, target)
+            return True
+    return False
+
+
+def delete_if(path: str, version: str) -> None:
+    """Deletes a file unless it has been replaced since it had that version."""
+    if version and _version(path) == version:
+        if is_remote(path):
+            object_store.delete_if(path, version)
+        else:
+            _unlink(path)
+
+
+def heeds_conditions(scratch: str) -> bool:
+    """Whether the store itself refuses a `write_if` that is late. It is tried on that path."""
+    return not is_remote(scratch) or object_store.heeds_conditions(scratch)
 
 
 def list_files(folder: str) -> list[FileInfo]:
     """Every file below a folder, sorted by path; none where there is no such folder."""
     if is_remote(folder):
-        return _remote().list_files(folder)
+        return object_store.list_files(folder)
     return sorted(_walk(folder, ()), key=lambda info: info.path) if os.path.isdir(folder) else []
 
 
@@ -116,7 +191,7 @@ def _walk(folder: str, above: tuple[str, ...]) -> Iterator[FileInfo]:
 def match(pattern: str) -> list[FileInfo]:
     """The files that a glob names, and those below the folders that it names, sorted."""
     if is_remote(pattern):
-        return _remote().match(pattern)
+        return object_store.match(pattern)
     found: dict[str, FileInfo] = {}
     for path in sorted(glob.glob(pattern, recursive=True)):
         info = stat(path)
@@ -127,7 +202,7 @@ def match(pattern: str) -> list[FileInfo]:
 def rename(source: str, target: str) -> None:
     """Replaces the target. On an object store this is a copy and then a delete."""
     if is_remote(source):
-        _remote().rename(source, target)
+        object_store.rename(source, target)
     else:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.replace(source, target)
@@ -137,7 +212,7 @@ def delete(paths: Iterable[str]) -> None:
     """A file that has gone already is no fault."""
     paths = list(paths)
     if remote := [path for path in paths if is_remote(path)]:
-        _remote().delete(remote)
+        object_store.delete(remote)
     local = [path for path in paths if not is_remote(path)]
     if len(local) < _MANY:
         list(map(_unlink, local))

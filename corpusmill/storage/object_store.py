@@ -1,8 +1,8 @@
-"""storage.py's functions for paths that are URLs.
+"""The package's functions for paths that are URLs.
 
-S3 and Cloud Storage are reached through the clients that Beam uses, under Beam's options, but not
-through its FileSystem classes. Those take a missing bucket for an empty one, retry a refused read
-for hours, and finish an upload whose writer failed.
+Stores are reached through their makers' clients, not through Beam's FileSystem classes. Those take
+a missing bucket for an empty one, retry a refused read for hours, and finish an upload whose writer
+failed. A client with a runtime of its own, such as obstore's, hangs in a forked worker.
 """
 
 import contextlib
@@ -15,33 +15,40 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from importlib import import_module
 from typing import Any, BinaryIO, cast
 
 from corpusmill.runners.beam_log import quiet
-from corpusmill.schemas.errors import CorpusmillError, UsageError
-from corpusmill.storage import FileInfo
-from corpusmill.storage.stores.store import Store, absent, split
-from corpusmill.storage.stores.streams import RangeReader, UploadWriter
+from corpusmill.schemas.errors import UsageError
+from corpusmill.storage.store import ABSENT, FileInfo, Store, split
+from corpusmill.storage.streams import RangeReader, UploadWriter
 
 # A scheme's module in stores/, and the extra that installs its client.
-_STORES = {"s3": ("s3", "aws"), "gs": ("gcs", "gcp")}
+_STORES = {
+    "s3": ("s3", "aws"),
+    "gs": ("gcs", "gcp"),
+    "az": ("azure", "azure"),
+    "http": ("web", None),
+    "https": ("web", None),
+}
 
 _flags: tuple[str, ...] = ()
 _lock = threading.Lock()
 _connected: dict[str, tuple[Any, Store]] = {}
+_buckets: set[tuple[str, str]] = set()  # those that are known to exist
 
 
 def configure(beam_flags: Sequence[str]) -> None:
     """Takes endpoints and keys from Beam's flags. A cluster's workers have them from Beam."""
     global _flags
-    _flags = tuple(beam_flags)
+    _flags, Store.patient = tuple(beam_flags), False
     _disconnect()
 
 
 def _disconnect() -> None:
-    global _lock, _connected
-    _lock, _connected = threading.Lock(), {}
+    global _lock, _connected, _buckets
+    _lock, _connected, _buckets = threading.Lock(), {}, set()
 
 
 os.register_at_fork(after_in_child=_disconnect)  # two processes must not share a connection
@@ -61,12 +68,14 @@ def client_module(path: str) -> Any:
     except ImportError as error:
         if extra is None:
             raise
-        fix = f"Install corpusmill with its {extra} extra, or: pip install 'apache-beam[{extra}]'"
+        fix = f"Install corpusmill with its {extra} extra: pip install 'corpusmill[{extra}]'"
         raise UsageError(f"its store needs {error.name}, which is absent", fix, file=path) from None
 
 
 def _store(path: str) -> Store:
     scheme, source = path.partition("://")[0], _options()
+    if scheme in _STORES and not split(path)[0]:
+        raise UsageError("this URL is not whole", f"Write it as {scheme}://BUCKET/NAME.", file=path)
     with _lock:
         if scheme not in _connected or _connected[scheme][0] is not source:
             _connected[scheme] = source, _connect(path, source)
@@ -79,28 +88,37 @@ def _connect(path: str, options: Any) -> Store:
         from apache_beam.options.pipeline_options import PipelineOptions
 
         options = PipelineOptions(list(options))
-    scheme, connect = path.partition("://")[0], client_module(path).connect
-    return connect(options) if scheme in _STORES else connect(options, scheme)
+    return client_module(path).connect(options, path.partition("://")[0])
 
 
-@contextlib.contextmanager
-def _request(path: str) -> Iterator[Store]:
+def _request(method: str, path: str, *arguments: Any) -> Any:
     store = _store(path)
     try:
-        yield store
-    except CorpusmillError:
+        return store.call(path, getattr(store, method), path, *arguments)
+    except FileNotFoundError:
+        _need_bucket(path)
         raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.filename:
-            raise
-        fault = store.fault(error, path)
-        if fault is None and isinstance(error, OSError):
-            fault = OSError(errno.EIO, str(error), path)
-        if fault is None:
-            raise
-        if isinstance(fault, CorpusmillError):
-            _disconnect()  # so that credentials which turn up later are found
-        raise fault from error
+    except UsageError:
+        _disconnect()  # so that credentials which turn up later are found
+        raise
+
+
+def _bucket(path: str) -> tuple[str, str]:
+    return path.partition("://")[0], split(path)[0]
+
+
+def _need_bucket(path: str) -> None:
+    """Stores answer alike for a missing file and bucket, and some make a bucket on a write."""
+    if _bucket(path) in _buckets:
+        return
+    store = _store(path)
+    try:
+        with contextlib.suppress(PermissionError, UsageError):  # a role may see one folder alone
+            store.call(path, store.check_bucket, path)
+    except FileNotFoundError:
+        fix = "Check its name and the store's endpoint, or create the bucket first."
+        raise UsageError(f"there is no bucket {split(path)[0]!r}", fix, file=path) from None
+    _buckets.add(_bucket(path))
 
 
 def _names_file(path: str) -> bool:
@@ -108,55 +126,96 @@ def _names_file(path: str) -> bool:
     return bool(split(path)[1]) and not path.endswith(("/", "_$folder$"))
 
 
-def _head(path: str) -> tuple[FileInfo, str | None] | None:
-    with _request(path) as store:
-        return store.head(path) if _names_file(path) else None
-
-
 def stat(path: str) -> FileInfo | None:
-    found = _head(path)
-    return found[0] if found else None
+    try:
+        found = _request("head", path) if _names_file(path) else None
+    except FileNotFoundError:
+        return None
+    except PermissionError:
+        if _listed_as_no_file(path):
+            return None
+        raise
+    return found if found and _names_file(found.path) else None
+
+
+def _listed_as_no_file(path: str) -> bool:
+    """A role that is limited to `raw/*` may not ask about `raw`, nor about a missing `raw/a`."""
+    store = _store(path)
+
+    def first(prefix: str) -> FileInfo | None:
+        return store.call(path, lambda: next(store.listing(prefix), None))
+
+    with contextlib.suppress(PermissionError):
+        return not path.startswith("http") and getattr(first(path), "path", None) != path
+    with contextlib.suppress(PermissionError):
+        return first(f"{path}/") is not None
+    return False
 
 
 def open_read(path: str) -> BinaryIO:
-    found = _head(path)
-    if found is None:
-        raise absent(path)
-    return io.BufferedReader(RangeReader(_request, path, found[0].size, found[1]))
+    if (found := stat(path)) is None:
+        raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+    fetch = partial(read_bytes, path, version=found.version or None)
+    return io.BufferedReader(RangeReader(path, found.size, fetch))
 
 
-def read_bytes(path: str, start: int = 0, size: int = -1) -> bytes:
+def read_bytes(path: str, start: int = 0, size: int = -1, version: str | None = None) -> bytes:
     if not size or not _names_file(path):
         open_read(path).close()
         return b""
-    with _request(path) as store:
-        return store.read(path, start, None if size < 0 else start + size)
+    try:
+        return _request("read", path, start, None if size < 0 else start + size, version)
+    except OSError as error:
+        if error.errno != errno.ERANGE:
+            raise
+        return b""
 
 
 @contextlib.contextmanager
 def create(path: str) -> Iterator[BinaryIO]:
     if not _names_file(path):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-    writer = UploadWriter(_request, path)
-    try:
+    _need_bucket(path)
+    with contextlib.ExitStack() as ending, UploadWriter(_store(path), path, ending) as writer:
         yield cast(BinaryIO, writer)
         writer.finish()
-    except BaseException:
-        writer.abort()
-        raise
 
 
-def _listing(prefix: str, asked: str) -> Iterator[FileInfo]:
-    with _request(asked) as store:
-        yield from (info for info in store.listing(prefix) if _names_file(info.path))
+def _conditional(method: str, path: str, *arguments: Any) -> bool:
+    """The last argument is the version, which is left out for a store that cannot take one."""
+    try:
+        _request(method, path, *arguments)
+    except OSError as error:
+        if error.errno in (errno.ESTALE, errno.ENOENT):
+            return False
+        if error.errno != errno.ENOTSUP:
+            raise
+        _request(method, path, *arguments[:-1], None)
+    return True
 
 
-def _in_order(files: Iterable[FileInfo]) -> list[FileInfo]:
-    return sorted(files, key=lambda info: info.path)
+def write_if(path: str, data: bytes, version: str) -> bool:
+    return _conditional("put", path, data, version)
+
+
+def delete_if(path: str, version: str) -> None:
+    _conditional("delete", path, version)
+
+
+def heeds_conditions(scratch: str) -> bool:
+    _request("put", scratch, b"", None)
+    return not write_if(scratch, b"", ABSENT)
+
+
+def _listing(prefix: str, asked: str) -> list[FileInfo]:
+    _need_bucket(asked)
+    store = _store(asked)
+    found = store.call(asked, lambda: list(store.listing(prefix)))
+    return sorted((info for info in found if _names_file(info.path)), key=lambda info: info.path)
 
 
 def list_files(folder: str) -> list[FileInfo]:
-    return _in_order(_listing(folder.rstrip("/") + "/", folder))
+    return _listing(folder.rstrip("/") + "/", folder)
 
 
 def match(pattern: str) -> list[FileInfo]:
@@ -167,7 +226,7 @@ def match(pattern: str) -> list[FileInfo]:
     root = f"{pattern.partition('://')[0]}://{bucket}/"
     parts = key.split("/")
     found = _listing(root + re.split(r"[*?\[]", key, maxsplit=1)[0], pattern)
-    return _in_order(info for info in found if _covers(parts, info.path[len(root) :].split("/")))
+    return [info for info in found if _covers(parts, info.path[len(root) :].split("/"))]
 
 
 def _covers(parts: list[str], names: list[str]) -> bool:
@@ -190,14 +249,15 @@ def rename(source: str, target: str) -> None:
         return
     if source.partition("://")[0] != target.partition("://")[0]:
         raise OSError(errno.EXDEV, os.strerror(errno.EXDEV), source, None, target)
-    with _request(source) as store:
-        store.rename(source, target)
+    _need_bucket(target)
+    _request("copy", source, target)
+    with contextlib.suppress(FileNotFoundError):
+        _request("delete", source, None)
 
 
 def delete(paths: Iterable[str]) -> None:
     buckets = defaultdict(list)
     for path in paths:
-        buckets[path.partition("://")[0], split(path)[0]].append(path)
+        buckets[_bucket(path)].append(path)
     for held in buckets.values():
-        with _request(held[0]) as store:
-            store.delete(held)
+        _store(held[0]).delete_many(held)

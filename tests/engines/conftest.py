@@ -1,8 +1,10 @@
 """Object stores on loopback with dummy keys, in an environment that can reach nothing else."""
 
+import base64
 import json
 import os
 import runpy
+import shutil
 import signal
 import threading
 import uuid
@@ -15,9 +17,11 @@ import pytest
 from corpusmill.storage import object_store
 from tests.engines.corpora import write_corpora
 from tests.engines.machine import KEYS, NO_CLOUD, Machine, is_cloud_setting
-from tests.engines.servers import engine, free_ports, only_loopback, serving, until
+from tests.engines.servers import engine, free_ports, missing, only_loopback, serving, until
+from tests.engines.stand_ins import Files
 
 GUARD = Path(__file__).parent / "guard"
+AZURE_KEY = base64.b64encode(b"dummy-key").decode()
 
 
 @dataclass
@@ -73,6 +77,16 @@ def stand_in(network):
         server.server_close()
 
 
+@pytest.fixture
+def served(stand_in, network):
+    """The handler of a stand-in, which is both the S3 endpoint and the web server at `address`."""
+    handler = type("Handler", (Files,), {"files": {}, "asked": []})
+    handler.address = stand_in(handler)
+    plain = {"AWS_REQUEST_CHECKSUM_CALCULATION": "when_required"}
+    network.setenv(KEYS | plain | {"AWS_ENDPOINT_URL": handler.address})
+    return handler
+
+
 def s3_client(port):
     import boto3
 
@@ -116,6 +130,21 @@ def fake_gcs(tmp_path_factory):
         f"-public-host=127.0.0.1:{port}",
     ]
     with serving(command, port, tmp_path_factory.mktemp("gcs")):
+        yield port
+
+
+@pytest.fixture(scope="module")
+def azurite(tmp_path_factory):
+    """The port of an Azure Blob Storage emulator."""
+    [port] = free_ports(1)
+    command = [
+        shutil.which("node") or missing("Azurite needs Node.js"),
+        engine("azurite/node_modules/azurite/dist/src/blob/main.js"),
+        *("--blobHost=127.0.0.1", f"--blobPort={port}", "--inMemoryPersistence", "--silent"),
+        *("--disableTelemetry", "--skipApiVersionCheck", "--loose"),
+    ]
+    variables = os.environ | {"AZURITE_ACCOUNTS": f"mill:{AZURE_KEY}"}
+    with serving(command, port, tmp_path_factory.mktemp("azurite"), variables):
         yield port
 
 
@@ -165,7 +194,25 @@ def gs(fake_gcs, network):
     )
 
 
-@pytest.fixture(params=["s3", "gs"])
+@pytest.fixture
+def az(azurite, network):
+    from azure.storage.blob import BlobServiceClient, ContentSettings
+
+    network.allow(azurite)
+    account = f"AccountName=mill;AccountKey={AZURE_KEY}"
+    settings = f"{account};BlobEndpoint=http://127.0.0.1:{azurite}/mill"
+    network.setenv({"AZURE_STORAGE_CONNECTION_STRING": settings})
+    name = f"mill-{uuid.uuid4().hex[:8]}"
+    client = BlobServiceClient.from_connection_string(settings).create_container(name)
+
+    def put(key, data, encoding=None):
+        marked = ContentSettings(content_encoding=encoding)
+        client.upload_blob(key, data, overwrite=True, content_settings=marked)
+
+    return Bucket(f"az://{name}", client, put, lambda key: client.download_blob(key).readall())
+
+
+@pytest.fixture(params=["s3", "gs", "az"])
 def bucket(request):
     return request.getfixturevalue(request.param)
 

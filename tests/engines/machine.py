@@ -33,7 +33,7 @@ exec {line}
 
 
 def is_cloud_setting(name):
-    starts = ("AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "STORAGE_EMULATOR")
+    starts = ("AWS_", "AZURE_", "GOOGLE_", "GCE_", "CLOUDSDK_", "STORAGE_EMULATOR")
     return name.startswith(starts) or name.lower().endswith("_proxy")
 
 

@@ -1,4 +1,4 @@
-"""storage.py on a real S3 server and on a Cloud Storage emulator."""
+"""The storage package on a real S3 server, and on emulators of Cloud Storage and Azure."""
 
 import gc
 import gzip
@@ -14,7 +14,7 @@ import pytest
 from corpusmill import storage
 from corpusmill.schemas.errors import UsageError
 from corpusmill.storage import object_store
-from corpusmill.storage.stores.streams import CHUNK
+from corpusmill.storage.streams import CHUNK
 from tests.engines.machine import KEYS
 
 pytestmark = pytest.mark.slow
@@ -199,3 +199,20 @@ def test_beams_flags_stand_in_for_the_environment(s3, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", "not an address")
     object_store.configure(flags)
     assert storage.read_bytes(f"{s3.url}/a") == b"x"
+
+
+@pytest.mark.parametrize("first", [None, b"old"])
+def test_of_rival_conditional_writes_one_wins(bucket, first):
+    path = f"{bucket.url}/file"
+    if first:
+        bucket.put("file", first)
+    data, version = storage.read_versioned(path)
+    assert data == first
+    # Past `storage.write_if`, whose own look at the version would hide a server that takes all.
+    won = [object_store.write_if(path, b"%d" % number, version) for number in range(3)]
+    assert won == [True, False, False]
+    storage.delete_if(path, version)
+    assert bucket.get("file") == b"0"
+    storage.delete_if(path, storage.stat(path).version)
+    assert storage.stat(path) is None
+    assert storage.heeds_conditions(path)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from corpusmill import storage
 from corpusmill.schemas.errors import UsageError
-from corpusmill.storage.stores import streams
+from corpusmill.storage import store, streams
 from tests.engines.machine import KEYS
 
 DATA = bytes(range(256)) * 16_384
@@ -165,10 +165,11 @@ def test_any_seeks_and_reads_give_the_files_bytes(tmp_path_factory, steps):
             assert (remote.read(size), remote.tell()) == (local.read(size), local.tell())
 
 
-def test_an_answer_cut_short_is_asked_for_again_and_then_an_error(server):
+def test_an_answer_cut_short_is_asked_for_again_and_then_an_error(server, monkeypatch):
     server.cuts = 2
     assert storage.read_bytes("s3://mill/a", 5, 1000) == DATA[5:1005]
     server.cuts = 100
+    monkeypatch.setattr(store, "PATIENCE", 0.3)
     with pytest.raises(OSError, match="s3://mill/a"):
         storage.read_bytes("s3://mill/a", 5, 1000)
 
@@ -196,7 +197,7 @@ def test_a_store_that_is_down_is_given_up_on(server, path):
     [
         ("gcs://mill/a", "no file system serves gcs://\nDid you mean gs://"),
         ("s3://mill-*/a", "a bucket's name cannot be a glob"),
-        ("s3:///a", "Write it as s3://BUCKET/KEY"),
+        ("s3:///a", "Write it as s3://BUCKET/NAME"),
         ("gs:///a", "Write it as gs://BUCKET/NAME"),
     ],
 )

@@ -59,7 +59,8 @@ def _requirements() -> list[str]:
     for need in map(Requirement, declared):
         if need.marker is None or need.marker.evaluate({"extra": ""}):
             pinned.append(_pin(need.name) or str(need))
-    return pinned + [pin for pin in map(_pin, ("boto3", "google-cloud-storage")) if pin]
+    clients = "boto3", "google-cloud-storage", "azure-storage-blob", "azure-identity"
+    return pinned + [pin for pin in map(_pin, clients) if pin]
 
 
 def _pin(name: str) -> str | None:

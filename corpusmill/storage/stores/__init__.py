@@ -1,1 +1,1 @@
-"""One module for each kind of store that object_store.py speaks to."""
+"""One module for each kind of store: a thin adapter over its maker's client."""

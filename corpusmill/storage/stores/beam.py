@@ -1,16 +1,15 @@
 """Beam's other file systems, such as hdfs:// and azfs://, and any that a user registers."""
 
-import errno
+import contextlib
 import posixpath
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes, FileSystem
 
 from corpusmill.schemas.errors import UsageError, suggest
-from corpusmill.storage import FileInfo
-from corpusmill.storage.stores.store import Store, Upload, aborting, absent
+from corpusmill.storage.store import FAILED, FileInfo, StatusError, Store
 
 _AS_STORED = {"compression_type": CompressionTypes.UNCOMPRESSED}
 
@@ -20,7 +19,7 @@ def connect(options: Any, scheme: str) -> Store:
 
     systems = {kind.scheme(): kind for kind in FileSystem.get_all_subclasses() if kind.scheme()}
     if scheme not in systems:
-        known = sorted(f"{name}://" for name in {*systems, "gs", "s3"})
+        known = sorted(f"{name}://" for name in {*systems, "az", "gs", "https", "s3"})
         fix = f"{suggest(f'{scheme}://', known)}Give a local path, or one on {', '.join(known)}."
         raise UsageError(f"no file system serves {scheme}://", fix)
     try:
@@ -31,10 +30,13 @@ def connect(options: Any, scheme: str) -> Store:
 
 
 def _info(found: Any) -> FileInfo:
-    return FileInfo(found.path, found.size_in_bytes, found.last_updated_in_seconds)
+    size, modified = found.size_in_bytes, found.last_updated_in_seconds
+    return FileInfo(found.path, size, modified, f"{size} {modified}")
 
 
 class BeamStore(Store):
+    """These have no conditional requests, so a version is not heeded."""
+
     def __init__(self, system: Any) -> None:
         self._system = system
 
@@ -49,14 +51,21 @@ class BeamStore(Store):
         try:
             self._below(path)
         except BeamIOError:
-            self.read(path, 0, 1)  # raises for a folder that we may not list
+            self.read(path, 0, 1, None)  # raises for a folder that we may not list
             return False
         return True
 
-    def head(self, path: str) -> tuple[FileInfo, str | None] | None:
+    def _need_file(self, path: str) -> None:
+        if not self._system.exists(path):
+            raise StatusError(404, "")
+
+    def check_bucket(self, path: str) -> None:
+        """Beam does not tell."""
+
+    def head(self, path: str) -> FileInfo:
         if not self._system.exists(path) or self._is_folder(path):
-            return None
-        return _info(self._system.metadata(path)), None
+            raise StatusError(404, "")
+        return _info(self._system.metadata(path))
 
     def listing(self, prefix: str) -> Iterator[FileInfo]:
         folder = prefix.rpartition("/")[0]
@@ -70,55 +79,44 @@ class BeamStore(Store):
             else:
                 yield _info(found)
 
-    def read(self, path: str, start: int, stop: int | None, mark: str | None = None) -> bytes:
-        if not self._system.exists(path):
-            raise absent(path)
+    def read(self, path: str, start: int, stop: int | None, version: str | None) -> bytes:
+        self._need_file(path)
         with self._system.open(path, **_AS_STORED) as stream:
             stream.seek(start)
             return stream.read(-1 if stop is None else stop - start)
 
-    def put(self, path: str, data: bytes) -> None:
-        with aborting(self.upload(path)) as upload:
-            upload.send(data)
-            upload.finish()
+    def put(self, path: str, data: bytes, version: str | None) -> None:
+        with self.upload(path) as send:
+            send(data)
 
-    def upload(self, path: str) -> Upload:
-        return _Renamed(self, self._system, path)
+    @contextlib.contextmanager
+    def upload(self, path: str) -> Iterator[Callable[[bytes], object]]:
+        """Beam cannot abandon a write, so it goes under another name first."""
+        folder, name = posixpath.split(path)
+        temporary = f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:12]}.tmp"
+        try:
+            with self.call(path, self._system.create, temporary, **_AS_STORED) as stream:
+                yield lambda chunk: self.call(path, stream.write, chunk)
+            self.call(path, self.copy, temporary, path)
+        finally:
+            self.delete_many([temporary])
 
-    def rename(self, source: str, target: str) -> None:
-        if not self._system.exists(source):
-            raise absent(source)
+    def copy(self, source: str, target: str) -> None:
+        """A move, which serves since the source is deleted next."""
+        self._need_file(source)
         if self._system.has_dirs():
             folder = posixpath.dirname(target)
             if not self._system.exists(folder):
                 self._system.mkdirs(folder)
-            self.delete([target])  # HDFS does not rename onto a file
+            self.delete_many([target])  # HDFS does not rename onto a file
         self._system.rename([source], [target])
 
-    def delete(self, paths: Sequence[str]) -> None:
-        if present := [path for path in paths if self._system.exists(path)]:
-            self._system.delete(present)
+    def delete(self, path: str, version: str | None) -> None:
+        self._need_file(path)
+        self._system.delete([path])
 
-    def fault(self, error: Exception, path: str) -> Exception | None:
-        return OSError(errno.EIO, str(error), path)  # each system has errors of its own
-
-
-class _Renamed:
-    """Beam cannot abandon a write, so it goes under another name first."""
-
-    def __init__(self, store: Store, system: Any, path: str) -> None:
-        folder, name = posixpath.split(path)
-        self._store, self._path = store, path
-        self._temporary = f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:12]}.tmp"
-        self._stream = system.create(self._temporary, **_AS_STORED)
-
-    def send(self, chunk: bytes) -> None:
-        self._stream.write(chunk)
-
-    def finish(self) -> None:
-        self._stream.close()
-        self._store.rename(self._temporary, self._path)
-
-    def abort(self) -> None:
-        self._stream.close()
-        self._store.delete([self._temporary])
+    def status(self, error: Exception) -> tuple[int, str] | None:
+        """Each system has errors of its own, and has done its own retries."""
+        if isinstance(error, OSError) and error.filename:
+            return None
+        return FAILED, str(error)

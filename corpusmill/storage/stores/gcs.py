@@ -1,10 +1,8 @@
 """Google Cloud Storage, and its emulators."""
 
-import errno
+import contextlib
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import google.auth
@@ -13,28 +11,25 @@ from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, RefreshError
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
-from google.cloud.storage.fileio import BlobWriter
 from google.cloud.storage.retry import DEFAULT_RETRY
+from urllib3.exceptions import HTTPError
 
 from corpusmill.schemas.errors import UsageError
-from corpusmill.storage import FileInfo
-from corpusmill.storage.stores.store import Store, Upload, http_fault, no_bucket, split
+from corpusmill.storage import store
+from corpusmill.storage.store import NO_ANSWER, FileInfo, StatusError, Store, split
 
-_RETRY = DEFAULT_RETRY.with_delay(initial=0.5, maximum=4).with_timeout(15)
-_PATIENCE: dict[str, Any] = {"retry": _RETRY, "timeout": (5, 60)}
 _CREDENTIALS = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 
 
-def connect(options: Any) -> Store:
+def connect(options: Any, scheme: str) -> Store:
     if os.environ.get("STORAGE_EMULATOR_HOST"):
         return CloudStorage(AnonymousCredentials())
     try:
         credentials, _ = google.auth.default(["https://www.googleapis.com/auth/cloud-platform"])
     except DefaultCredentialsError as error:
         if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
-            raise UsageError(
-                f"the Google credentials are unusable: {error}", _CREDENTIALS
-            ) from None
+            what = f"the Google credentials are unusable: {error}"
+            raise UsageError(what, _CREDENTIALS) from None
         return CloudStorage(AnonymousCredentials())  # a public bucket needs none
     if options is not None:
         from apache_beam.internal.gcp.auth import get_service_credentials
@@ -47,127 +42,95 @@ def connect(options: Any) -> Store:
 
 def _info(blob: Any) -> FileInfo:
     # Not `updated`, which moves when only the storage class or other metadata does.
-    return FileInfo(
-        f"gs://{blob.bucket.name}/{blob.name}", blob.size, blob.time_created.timestamp()
-    )
+    path, created = f"gs://{blob.bucket.name}/{blob.name}", blob.time_created.timestamp()
+    return FileInfo(path, blob.size, created, str(blob.generation))
+
+
+def _once(version: str | None = None) -> dict[str, Any]:
+    """The options of a request that `Store.call` tries again, not the client."""
+    condition = {} if version is None else {"if_generation_match": int(version or 0)}
+    return {"retry": None, "timeout": (5, store.TIMEOUT), **condition}
 
 
 class CloudStorage(Store):
     def __init__(self, credentials: Any) -> None:
-        self._anonymous = isinstance(credentials, AnonymousCredentials)
+        if isinstance(credentials, AnonymousCredentials):
+            self.no_credentials = "no Google credentials were found", _CREDENTIALS
         self._client = Client(project=None, credentials=credentials)
         # It asks about buckets from threads of its own, for traces, long after we have given up.
         self._client._bucket_metadata_cache = None
-        self._buckets: set[str] = set()
 
     def _bucket(self, path: str) -> Any:
         try:
             return self._client.bucket(split(path)[0])
-        except (ValueError, IndexError):
-            fix = "Write it as gs://BUCKET/NAME."
-            raise UsageError("this is no path on Cloud Storage", fix, file=path) from None
+        except ValueError as error:
+            raise UsageError(str(error), "Write it as gs://BUCKET/NAME.", file=path) from None
 
     def _blob(self, path: str) -> Any:
         return self._bucket(path).blob(split(path)[1])
 
-    def _need_bucket(self, path: str) -> None:
-        """The service answers alike for a missing object and a missing bucket."""
-        bucket = self._bucket(path)
-        if bucket.name in self._buckets:
-            return
-        try:
-            # A role may have rights to objects alone.
-            with suppress(exceptions.Forbidden, exceptions.Unauthorized):
-                bucket.reload(**_PATIENCE)
-        except exceptions.NotFound:
-            raise no_bucket(path) from None
-        self._buckets.add(bucket.name)
+    def check_bucket(self, path: str) -> None:
+        self._bucket(path).reload(**_once())
 
-    def head(self, path: str) -> tuple[FileInfo, str | None] | None:
-        blob = self._bucket(path).get_blob(split(path)[1], **_PATIENCE)
-        if blob is None:
-            self._need_bucket(path)
-            return None
-        return _info(blob), str(blob.generation)
+    def head(self, path: str) -> FileInfo:
+        blob = self._blob(path)
+        blob.reload(**_once())
+        return _info(blob)
 
     def listing(self, prefix: str) -> Iterator[FileInfo]:
-        self._need_bucket(prefix)
-        fields = "items(name,size,timeCreated),nextPageToken"
-        blobs = self._bucket(prefix).list_blobs(prefix=split(prefix)[1], fields=fields, **_PATIENCE)
+        fields = "items(name,size,timeCreated,generation),nextPageToken"
+        blobs = self._bucket(prefix).list_blobs(prefix=split(prefix)[1], fields=fields, **_once())
         return map(_info, blobs)
 
-    def read(self, path: str, start: int, stop: int | None, mark: str | None = None) -> bytes:
+    def read(self, path: str, start: int, stop: int | None, version: str | None) -> bytes:
         blob = self._blob(path)
         whole = not start and stop is None
-        try:
-            data = blob.download_as_bytes(
-                start=None if whole else start,
-                end=None if stop is None else stop - 1,
-                raw_download=True,  # or an object marked as gzip would come decompressed
-                checksum="auto" if whole else None,
-                **_PATIENCE,
-            )
-        except exceptions.RequestRangeNotSatisfiable:
-            return b""
-        except exceptions.NotFound:
-            self._need_bucket(path)
-            raise
-        if mark and blob.generation is not None and str(blob.generation) != mark:
-            raise http_fault(412, "", path)
+        data = blob.download_as_bytes(
+            start=None if whole else start,
+            end=None if stop is None else stop - 1,
+            raw_download=True,  # or an object marked as gzip would come decompressed
+            checksum="auto" if whole else None,
+            **_once(),
+        )
+        if version and blob.generation is not None and str(blob.generation) != version:
+            raise StatusError(412, "")
         return data
 
-    def put(self, path: str, data: bytes) -> None:
-        self._need_bucket(path)
-        self._blob(path).upload_from_string(data, "application/octet-stream", **_PATIENCE)
+    def put(self, path: str, data: bytes, version: str | None) -> None:
+        self._blob(path).upload_from_string(data, "application/octet-stream", **_once(version))
 
-    def upload(self, path: str) -> Upload:
-        self._need_bucket(path)
-        return _Resumable(self._blob(path), chunk_size=16 << 20, **_PATIENCE)
+    @contextlib.contextmanager
+    def upload(self, path: str) -> Iterator[Callable[[bytes], object]]:
+        # Only the client knows how much of a chunk arrived, so the retries are its own.
+        patience = _once() | {"retry": DEFAULT_RETRY.with_timeout(store.PATIENCE)}
+        writer = self._blob(path).open("wb", chunk_size=16 << 20, **patience)
+        try:
+            yield lambda chunk: self.call_once(path, writer.write, chunk)
+            self.call_once(path, writer.close)
+        except BaseException:
+            with contextlib.suppress(Exception):  # the error that led here matters more
+                writer.terminate()
+            writer._buffer.close()  # or collecting the writer would finish half an upload
+            raise
 
-    def rename(self, source: str, target: str) -> None:
-        self._need_bucket(target)
+    def copy(self, source: str, target: str) -> None:
         old, new = self._blob(source), self._blob(target)
-        token, _, _ = new.rewrite(old, **_PATIENCE)
+        token, _, _ = new.rewrite(old, **_once())
         while token:
-            token, _, _ = new.rewrite(old, token, **_PATIENCE)
-        self._delete(source)
+            token, _, _ = new.rewrite(old, token, **_once())
 
-    def _delete(self, path: str) -> None:
-        with suppress(exceptions.NotFound):
-            self._blob(path).delete(**_PATIENCE)
+    def delete(self, path: str, version: str | None) -> None:
+        self._blob(path).delete(**_once(version))
 
-    def delete(self, paths: Sequence[str]) -> None:
-        # Not the client's batches, which neither retry nor pass over a file that has gone.
-        with ThreadPoolExecutor(8) as threads:
-            list(threads.map(self._delete, paths))
-
-    def fault(self, error: Exception, path: str) -> Exception | None:
+    def status(self, error: Exception) -> tuple[int, str] | None:
         if isinstance(error, exceptions.RetryError):
-            return self.fault(error.cause, path) or OSError(errno.EIO, str(error.cause), path)
+            return self.status(error.cause)
         if isinstance(error, InvalidResponse):
             error = exceptions.from_http_response(error.response)
         if isinstance(error, exceptions.GoogleAPICallError):
-            status = int(error.code or 0)
-            if self._anonymous and status in (401, 403):
-                return UsageError("no Google credentials were found", _CREDENTIALS, file=path)
-            return http_fault(status, error.message, path)
-        if isinstance(error, RefreshError):
+            return int(error.code or NO_ANSWER), error.message
+        if isinstance(error, RefreshError) and not error.retryable:
             what = f"the Google credentials were refused: {error.args[0]}"
-            return UsageError(what, _CREDENTIALS, file=path)
-        if isinstance(error, GoogleAuthError | DataCorruption):
-            return OSError(errno.EIO, str(error), path)
-        return None
-
-
-class _Resumable(BlobWriter):
-    def send(self, chunk: bytes) -> None:
-        self.write(chunk)
-
-    def finish(self) -> None:
-        self.close()
-
-    def abort(self) -> None:
-        self.terminate()
-
-    def __del__(self) -> None:
-        """A file object closes when it is collected, which here would finish half an upload."""
+            raise UsageError(what, _CREDENTIALS) from error
+        lost = isinstance(error, OSError | HTTPError | GoogleAuthError | DataCorruption)
+        return (NO_ANSWER, str(error)) if lost else None

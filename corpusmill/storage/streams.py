@@ -4,13 +4,10 @@ import errno
 import io
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import ExitStack
 from typing import Any
 
-from corpusmill.storage.stores.store import Store, Upload
-
-# A store for one request, whose errors come out as ours. A stream holds none, as it may be forked.
-Request = Callable[[str], AbstractContextManager[Store]]
+from corpusmill.storage.store import Store
 
 LEAST_READ = 64 << 10
 MOST_READ = 16 << 20
@@ -20,9 +17,8 @@ CHUNK = 16 << 20
 class RangeReader(io.RawIOBase):
     """Reads little after a seek, and further and further ahead while the reads run on."""
 
-    def __init__(self, request: Request, path: str, size: int, mark: str | None) -> None:
-        self.name = path
-        self._request, self._size, self._mark = request, size, mark
+    def __init__(self, path: str, size: int, fetch: Callable[[int, int], bytes]) -> None:
+        self.name, self._size, self._fetch = path, size, fetch
         self._position = self._start = 0
         self._held = memoryview(b"")
 
@@ -49,8 +45,7 @@ class RangeReader(io.RawIOBase):
         if not self._start <= self._position < end:
             ahead = min(4 * len(self._held), MOST_READ) if self._position == end else 0
             stop = min(self._position + max(wanted, ahead, LEAST_READ), self._size)
-            with self._request(self.name) as store:
-                data = store.read(self.name, self._position, stop, self._mark)
+            data = self._fetch(self._position, stop - self._position)
             if len(data) != stop - self._position:
                 raise OSError(errno.ESTALE, "The file changed while it was being read", self.name)
             self._start, self._held = self._position, memoryview(data)
@@ -68,13 +63,15 @@ class RangeReader(io.RawIOBase):
 
 
 class UploadWriter(io.BufferedIOBase):
-    """Sends a small file in one request, and a large one by chunks. Only `finish` makes it seen."""
+    """Sends a small file in one request, and a large one by chunks.
 
-    def __init__(self, request: Request, path: str) -> None:
-        self.name = path
-        self._request = request
+    The file appears when `finish` has been called and `ending` is left with no error.
+    """
+
+    def __init__(self, store: Store, path: str, ending: ExitStack) -> None:
+        self.name, self._store, self._ending = path, store, ending
         self._pending = bytearray()
-        self._upload: Upload | None = None
+        self._upload: Callable[[bytes], object] | None = None
         self._size = self._chunks = 0
         self._error: BaseException | None = None
 
@@ -104,9 +101,8 @@ class UploadWriter(io.BufferedIOBase):
         chunk, self._pending = bytes(self._pending), bytearray()
         self._chunks += 1
         try:
-            with self._request(self.name) as store:
-                self._upload = self._upload or store.upload(self.name)
-                self._upload.send(chunk)
+            self._upload = self._upload or self._ending.enter_context(self._store.upload(self.name))
+            self._upload(chunk)
         except BaseException as error:
             self._error = error
             raise
@@ -114,17 +110,7 @@ class UploadWriter(io.BufferedIOBase):
     def finish(self) -> None:
         if self._error:  # the writer went on after a chunk was lost
             raise self._error
-        if self._upload and self._pending:
+        if not self._upload:
+            self._store.call(self.name, self._store.put, self.name, bytes(self._pending), None)
+        elif self._pending:
             self._send()
-        with self._request(self.name) as store:
-            if self._upload:
-                self._upload.finish()
-            else:
-                store.put(self.name, bytes(self._pending))
-        self.close()
-
-    def abort(self) -> None:
-        self.close()
-        if self._upload:
-            with suppress(Exception):  # the error that led here matters more
-                self._upload.abort()

@@ -1,0 +1,143 @@
+"""What a store's adapter provides, and the retries and errors that all stores share."""
+
+import errno
+import os
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from corpusmill.schemas.errors import UsageError
+
+T = TypeVar("T")
+Upload = AbstractContextManager[Callable[[bytes], object]]
+
+NO_ANSWER = 0  # the status of a request that timed out or was cut off
+FAILED = -1  # that of a failure which has no status, and is not worth a retry
+ABSENT = ""  # the version of a file that is not there
+TIMEOUT = 60  # seconds of silence after which a request is given up
+FIRST_PATIENCE, PATIENCE = 3, 300  # seconds for which it is tried again
+_TRANSIENT = (NO_ANSWER, 408, 429, 500, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str
+    size: int
+    modified: float
+    version: str = field(default=ABSENT, compare=False)  # from `stat`; another for other content
+
+
+class StatusError(Exception):
+    """An HTTP status, where the client raises nothing for it."""
+
+
+class _TransientError(OSError):
+    pass
+
+
+class Store(ABC):
+    """Safe to share among threads. Its methods raise the client's errors; `call` makes them ours.
+
+    Given a version, a method fails with status 412 unless the file is at that version.
+    """
+
+    patient = False  # a store that has never answered is more likely misnamed than busy
+    most_attempts = 1000
+    no_credentials: tuple[str, str] | None = None  # what to say when an anonymous request fails
+
+    @abstractmethod
+    def head(self, path: str) -> FileInfo: ...
+
+    @abstractmethod
+    def listing(self, prefix: str) -> Iterator[FileInfo]:
+        """Every object whose path starts so, in order."""
+
+    @abstractmethod
+    def read(self, path: str, start: int, stop: int | None, version: str | None) -> bytes:
+        """A range, cut short by the file's end."""
+
+    @abstractmethod
+    def put(self, path: str, data: bytes, version: str | None) -> None: ...
+
+    @abstractmethod
+    def upload(self, path: str) -> Upload:
+        """Gives a function that sends a chunk. The file appears if the block ends with no error."""
+
+    @abstractmethod
+    def copy(self, source: str, target: str) -> None: ...
+
+    @abstractmethod
+    def delete(self, path: str, version: str | None) -> None: ...
+
+    @abstractmethod
+    def check_bucket(self, path: str) -> None:
+        """Fails with status 404 where the path's bucket does not exist."""
+
+    @abstractmethod
+    def status(self, error: Exception) -> tuple[int, str] | None:
+        """The HTTP status and the message of one of the client's errors."""
+
+    def delete_many(self, paths: Sequence[str]) -> None:
+        """Deletes files of one bucket, passing over those that have gone."""
+
+        def delete(path: str) -> None:
+            with suppress(FileNotFoundError):
+                self.call(path, self.delete, path, None)
+
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(delete, paths))
+
+    def call(self, path: str, request: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        """Makes a request about `path`, and again while it is throttled or gets no answer."""
+        started, attempts = time.monotonic(), 1
+        while True:
+            try:
+                return self.call_once(path, request, *args, **options)
+            except _TransientError:
+                late = time.monotonic() - started > (PATIENCE if self.patient else FIRST_PATIENCE)
+                if attempts >= self.most_attempts or (late and attempts > 1):
+                    raise
+            time.sleep(random.uniform(0.5, 1) * min(0.1 * 2**attempts, 20))
+            attempts += 1
+
+    def call_once(self, path: str, request: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        try:
+            answer = request(*args, **options)
+        except Exception as error:
+            known = error.args if isinstance(error, StatusError) else self.status(error)
+            if known is None:
+                raise
+            self.patient |= known[0] not in _TRANSIENT
+            raise self._fault(known[0], known[1], path) from error
+        self.patient = True
+        return answer
+
+    def _fault(self, status: int, detail: str, path: str) -> Exception:
+        if status in (401, 403) and self.no_credentials:
+            return UsageError(*self.no_credentials, file=path)
+        number, what = {
+            NO_ANSWER: (errno.EIO, f"The store did not answer ({detail})"),
+            FAILED: (errno.EIO, detail),
+            401: (errno.EACCES, f"Permission denied ({detail})"),
+            403: (errno.EACCES, f"Permission denied ({detail})"),
+            404: (errno.ENOENT, os.strerror(errno.ENOENT)),
+            412: (errno.ESTALE, "The file was replaced while it was being read"),
+            416: (errno.ERANGE, "The file ends before that place"),
+            501: (errno.ENOTSUP, f"The store cannot do this ({detail})"),
+        }.get(status, (errno.EIO, f"The store answered {status} ({detail})"))
+        return (_TransientError if status in _TRANSIENT else OSError)(number, what, path)
+
+
+def split(path: str) -> tuple[str, str]:
+    """The bucket and the key. Not urlsplit: '?' and '#' are plain characters in a key."""
+    bucket, _, key = path.partition("://")[2].partition("/")
+    return bucket, key
+
+
+def byte_range(start: int, stop: int | None) -> str:
+    return f"bytes={start}-{'' if stop is None else stop - 1}"

@@ -1,0 +1,148 @@
+"""Stores that are busy, strict or limited, and web servers, on a stand-in."""
+
+import gzip
+import itertools
+import threading
+import tomllib
+from types import SimpleNamespace
+
+import pytest
+from packaging.requirements import Requirement
+
+from corpusmill import storage
+from corpusmill.schemas.errors import UsageError
+from corpusmill.storage import store
+from tests.conftest import ROOT
+from tests.jobs import build, rows
+
+ROWS = b'{"text": "grain"}\n{"text": "flour"}\n'
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Backoff takes no time, and is added up."""
+    slept = []
+    time = SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept))
+    monkeypatch.setattr(store, "time", time)
+    return slept
+
+
+def texts(tmp_path, source):
+    return [row["text"] for row in rows(build(tmp_path, "lm", source, tokenizer="bytes"))]
+
+
+def test_a_busy_store_fails_soon_at_first_contact_and_is_waited_for_later(served, clock):
+    served.files["a"] = b"x"
+    served.refusal = lambda _: 503 if sum(clock) < busy_until else None
+    busy_until = 120
+    with pytest.raises(OSError, match="answered 503"):
+        storage.read_bytes("s3://mill/a")
+    assert 2 < len(served.asked) < 10 and sum(clock) < 10
+    storage.be_patient()
+    assert storage.read_bytes("s3://mill/a") == b"x"
+    busy_until = 10_000
+    with pytest.raises(OSError, match="answered 503"):
+        storage.read_bytes("s3://mill/a")
+    assert 420 < sum(clock) < 480
+
+
+def test_a_store_that_has_answered_is_waited_for(served, clock):
+    storage.write_bytes("s3://mill/a", b"x")
+    served.refusal = lambda _: 503 if sum(clock) < 120 else None
+    assert storage.read_bytes("s3://mill/a") == b"x"
+
+
+def test_aws_max_attempts_limits_the_tries(served, network, clock):
+    network.setenv({"AWS_MAX_ATTEMPTS": "2"})
+    served.refusal = lambda _: 503
+    with pytest.raises(OSError, match="answered 503"):
+        storage.read_bytes("s3://mill/a")
+    assert len(served.asked) == 2
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs", "http"])
+def test_a_stalled_request_is_made_again(served, network, monkeypatch, clock, scheme):
+    network.setenv({"STORAGE_EMULATOR_HOST": served.address})
+    monkeypatch.setattr(store, "TIMEOUT", 0.3)
+    served.files |= dict.fromkeys(["a", "download/storage/v1/b/mill/o/a"], b"grain")
+    turns, ended = itertools.count(), threading.Event()
+    served.refusal = lambda _: None if next(turns) else ended.wait(60) and 500
+    root = served.address if scheme == "http" else f"{scheme}://mill"
+    try:
+        assert storage.read_bytes(f"{root}/a", 1, 3) == b"rai"
+        assert len(served.asked) > 1
+    finally:
+        ended.set()
+
+
+def test_a_write_whose_answer_was_lost_has_still_won(served, clock):
+    def lose_the_first_answer(request):
+        if request.command == "PUT" and not served.files:
+            request.result()
+            return 500
+
+    served.refusal = lose_the_first_answer
+    assert storage.write_if("s3://mill/a", b"mine", storage.ABSENT)
+
+
+def test_a_server_that_wants_content_md5_deletes(served):
+    served.files |= {"a": b"", "b": b"", "c": b""}
+    storage.delete(["s3://mill/a", "s3://mill/b"])
+    assert list(served.files) == ["c"]
+
+
+@pytest.mark.parametrize("source", ["s3://mill/raw/", "s3://mill/raw", "s3://mill/raw/*.jsonl"])
+def test_a_role_that_is_limited_to_a_folder_reads_it(served, tmp_path, source):
+    def only_raw(request):
+        """Without the right to list the whole bucket, a missing key is forbidden too."""
+        if "list-type" in request.query:
+            return None if request.query["prefix"].startswith("raw/") else 403
+        return None if request.key.startswith("raw/") and request.key in served.files else 403
+
+    served.files |= {"raw/a.jsonl": ROWS, "other/a.jsonl": ROWS}
+    served.refusal = only_raw
+    assert texts(tmp_path, source) == ["grain", "flour"]
+    with pytest.raises(PermissionError):
+        storage.stat("s3://mill/other/a.jsonl")
+
+
+def test_a_file_that_can_be_listed_and_not_read_is_not_taken_as_absent(served):
+    served.files["a"] = b"x"
+    served.refusal = lambda request: 403 if request.key else None
+    with pytest.raises(PermissionError):
+        storage.stat("s3://mill/a")
+
+
+def test_a_boto3_without_checksum_settings_cannot_be_installed():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    [boto3] = [need for need in map(Requirement, extras["aws"]) if need.name == "boto3"]
+    assert "1.35.99" not in boto3.specifier
+
+
+def test_a_web_address_is_an_input(served, tmp_path):
+    served.files |= {"a.jsonl.gz": gzip.compress(ROWS), "empty": b""}
+    assert texts(tmp_path, f"{served.address}/a.jsonl.gz?download=true") == ["grain", "flour"]
+    assert storage.stat(f"{served.address}/empty").size == 0
+    assert storage.read_bytes(f"{served.address}/empty") == b""
+    assert storage.stat(f"{served.address}/none") is None
+
+
+def test_what_a_web_server_cannot_do_is_said(served):
+    served.files["a"] = b"a" * 200_000
+    with storage.open_read(f"{served.address}/a") as stream:
+        stream.read(10)
+        served.files["a"] = b"b" * 200_000
+        with pytest.raises(OSError, match="replaced while it was being read"):
+            stream.read()
+    with pytest.raises(UsageError, match="can only be read"):
+        storage.write_bytes(f"{served.address}/b", b"x")
+    served.ranges = False
+    with pytest.raises(UsageError, match="Download the file"):
+        storage.read_bytes(f"{served.address}/a", 5, 5)
+
+
+def test_azure_needs_an_account(network):
+    with pytest.raises(UsageError, match="Set AZURE_STORAGE_CONNECTION_STRING"):
+        storage.stat("az://mill/a")
