@@ -112,7 +112,8 @@ class Store(ABC):
             known = error.args if isinstance(error, StatusError) else self.status(error)
             if known is None:
                 raise
-            self.patient |= known[0] not in _TRANSIENT
+            if known[0] not in _TRANSIENT:
+                self.patient = True
             raise self._fault(known[0], known[1], path) from error
         self.patient = True
         return answer
