@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import corpusmill
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels
-from tests.jobs import rows
+from tests.jobs import build, main, rows
 from tests.transforms.recipes.labelled import asset, jsonl, notices, rejects
 from tests.transforms.recipes.test_classify import classify, stored
 
@@ -170,3 +171,35 @@ def test_a_bad_file_is_refused(text):
 )
 def test_our_own_list_serves_as_a_file(names):
     assert names_in(Labels.named(names).as_file()) == names
+
+
+@pytest.mark.parametrize(
+    ("train", "none", "decoded"),
+    [([0, 1, 2], -1, -1), (["good", "poor", "so-so"], "?", "?"), (["a", "b", "c"], -1, "-1")],
+)
+def test_a_value_that_means_no_label_moves_no_id(tmp_path, train, none, decoded):
+    known = jsonl(tmp_path / "train.jsonl", [{"text": "t", "label": label} for label in train])
+    unknown = jsonl(tmp_path / "test.jsonl", [{"text": "u", "label": none}])
+    options = {"tokenizer": "bytes", "split": f"test={unknown}"}
+    advice = notices(build(tmp_path, "classify", known, **options)).replace("'", "")
+    assert f"--unlabelled {none} " in advice
+    dataset = build(tmp_path, "classify", known, unlabelled=none, **options)
+    found = [corpusmill.records(dataset.folder, split) for split in ("train", "test")]
+    assert [[int(record["label"]) for record in each] for each in found] == [[0, 1, 2], [-1]]
+    assert rows(dataset, "test") == [{"text": "u", "label": decoded}] and not notices(dataset)
+    assert asset(dataset, "label.labels.txt") == list(map(str, train))
+    assert dataset.manifest.counts.notes["rows with no label"] == 1
+    assert main("verify", dataset.folder, "--round-trip").returncode == 0
+
+
+def test_no_label_beside_a_label_file_and_as_an_empty_cell(tmp_path):
+    (tmp_path / "names.txt").write_text("poor\ngood\n")
+    options = {"tokenizer": "bytes", "labels": tmp_path / "names.txt"}
+    path = jsonl(tmp_path / "a.jsonl", [{"text": "t", "label": label} for label in (1, -1)])
+    with pytest.raises(DataError, match="--unlabelled -1"):
+        build(tmp_path, "classify", path, **options)
+    dataset = build(tmp_path, "classify", path, unlabelled=-1, **options)
+    assert [row["label"] for row in rows(dataset)] == ["good", "-1"]
+    path = jsonl(tmp_path / "b.jsonl", [{"text": "t", "label": label} for label in (1, None)])
+    dataset = build(tmp_path, "classify", path, unlabelled="", **options)
+    assert [row["label"] for row in rows(dataset)] == ["good", ""]

@@ -286,3 +286,10 @@ def test_the_commands_read_it(tmp_path):
     folder = relations(tmp_path, [TACRED | {"relation": "manages"}]).folder
     assert json.loads(main("decode", folder).stdout) == DECODED | {"label": "manages"}
     assert "manages" in main("head", folder).stdout
+
+
+def test_a_value_that_means_no_label_moves_no_id(tmp_path):
+    given = [TACRED | {"relation": label} for label in (0, -1, 1)]
+    assert "--unlabelled -1" in notices(relations(tmp_path, given))
+    dataset = relations(tmp_path, given, unlabelled=-1)
+    assert [record["label"] for record in records(dataset)] == [0, -1, 1] and comes_back(dataset)

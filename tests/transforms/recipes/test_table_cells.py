@@ -167,3 +167,14 @@ def test_tensorflow_reads_criteo_as_a_plain_loop_does(tmp_path, real):
         assert parsed[str(number)].to_list() == [[read(x)] if x else [] for x in cells]
     decoded = [["" if x is None else str(x) for x in row.values()] for row in rows(dataset)]
     assert decoded == lines
+
+
+def test_amounts_stay_text_and_get_the_notice(tmp_path):
+    amounts = ["1,200.5", "1.200,5", "$1200.5", "-€3", "12 €", "1 200,50", "1'200", "12,34,567"]
+    amounts += ["45%", "(1,200.00)", "\u22125", "USD 12", "R$ 1.200,00", "1\xa0200"]
+    others = ["2026.12.26", "10.0.0.1", "12 Mill Lane", "A12", "2026-12-26", "3/4"]
+    for cell in amounts + others:
+        dataset = build(tmp_path, "table", write(tmp_path, "a.tsv", f"id\tprice\n1\t{cell}\n"))
+        assert rows(dataset) == [{"id": 1, "price": cell}]
+        noticed = f"look like numbers: 'price' (with {cell!r})" in notices(dataset)
+        assert noticed == (cell in amounts), cell

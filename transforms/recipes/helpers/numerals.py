@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.strings import mask_of
+from corpusmill.schemas.wording import counted
 
 ROUNDED = "numbers rounded to float32"  # a note
 NOT_FINITE = r"[-+]?(?i:nan|inf|infinity)"
@@ -41,7 +42,7 @@ def narrow(values: np.ndarray, dtype: str = "float32") -> tuple[np.ndarray, np.n
 def rounding_notices(counts: Counts, fix: str) -> list[str]:
     if not (rounded := counts.notes.get(ROUNDED)):
         return []
-    numbers = f"{rounded:,} {'number was' if rounded == 1 else 'numbers were'}"
+    numbers = counted(rounded, "numbers were")
     return [f"{numbers} rounded to float32, which keeps about 7 digits. {fix}"]
 
 
