@@ -108,8 +108,8 @@ class HuggingFace(Tokenizer):
         encoder, count = self._variant("unknown"), 0
         for start in range(0, max(map(len, doubtful)), _STEP):
             ids = encoder.encode([text[start : start + _STEP] for text in doubtful], np.uint32)
-            count += np.count_nonzero(lists.values(ids) == encoder.lent_id)
-        return {"characters with no token": int(count)}
+            count += int(np.count_nonzero(lists.values(ids) == encoder.lent_id))
+        return {"unknown characters": count}
 
     @cached_property
     def _known_bytes(self) -> bytes | None:

@@ -1,7 +1,7 @@
 """`jieba`: Chinese words, by the Rust port of jieba."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -28,15 +28,11 @@ class Jieba(WordSplitter):
             assets[_USER_DICT] = request.side_file(request.options.user_dict).encode()
         return settings, assets
 
-    def __init__(self, settings: Mapping[str, Any], assets: Mapping[str, bytes]) -> None:
-        super().__init__(settings, assets)
-        self._user_dict = assets.get(_USER_DICT, b"")
-
     def _split(self, texts: Sequence[str]) -> pa.LargeListArray:
         # No word reaches across a space, and the words make up the text, so one call serves the
         # batch and their lengths are enough to find them.
         text = " ".join([*texts, ""])
-        words = bounds_of_each(_segmenter(self._user_dict).cut(text))
+        words = bounds_of_each(_segmenter(self.assets.get(_USER_DICT, b"")).cut(text))
         rows = bounds_of_each(texts) + np.arange(len(texts) + 1)
         data, chars = utf8(text)
         return lists.from_offsets(strings(data, chars[words]), np.searchsorted(words, rows))

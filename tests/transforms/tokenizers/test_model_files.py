@@ -141,7 +141,7 @@ def test_characters_with_no_token_are_counted(tmp_path, recipe, options, lost, b
     text = "ab \x04z ba" if byte_level else "ab 中文 ba"
     rows = jsonl(tmp_path, [{"text": text, "label": "a?"}, {"text": "a b", "label": "b"}])
     made = jobs.build(tmp_path, recipe, rows, tokenizer=str(tmp_path / "tokenizer.json"), **options)
-    assert made.manifest.builds[0].counts.notes["characters with no token lost"] == lost
+    assert made.manifest.builds[0].counts.notes["unknown characters lost"] == lost
 
 
 @pytest.mark.parametrize("kind", ["symbol", "added", "word"])

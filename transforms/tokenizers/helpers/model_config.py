@@ -76,8 +76,8 @@ def added_tokens(config: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def added_token(token: str | dict[str, Any], special: bool = True) -> dict[str, Any]:
-    given = {"content": token} if isinstance(token, str) else token
-    special = special or given.get("special", False)
+    given: dict[str, Any] = {"content": token} if isinstance(token, str) else token
+    special = special or bool(given.get("special"))
     # These are the keys and the order of tokenizers 1.0, since an addition compares the bytes.
     usual = {"content": "", "control": False, "id": 0, "lstrip": False, "normalized": not special}
     usual |= {"rstrip": False, "single_word": False}

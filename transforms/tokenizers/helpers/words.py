@@ -68,7 +68,7 @@ class WordSplitter(Tokenizer):
         return settings, assets
 
     def __init__(self, settings: Mapping[str, Any], assets: Mapping[str, bytes]) -> None:
-        self._settings = settings
+        super().__init__(settings, assets)
         self._reserved: dict[str, int] = dict(settings["reserved"])
         self._file = assets.get(VOCABULARY)
         self.size = len(self._reserved) if self._file is None else self._file.count(b"\n")
@@ -98,7 +98,7 @@ class WordSplitter(Tokenizer):
         return lists.from_offsets(self._entries.take(lists.from_numpy(values)), lists.offsets(ids))
 
     def _fold(self, words: pa.LargeStringArray) -> pa.LargeStringArray:
-        if not self._settings.get("lowercase"):
+        if not self.settings.get("lowercase"):
             return words
         # Arrow differs from `str.lower`, which Keras uses, on these two letters alone.
         lower = pc.utf8_lower(words)
@@ -112,13 +112,13 @@ class WordSplitter(Tokenizer):
         return vocabulary.count_words(columns)
 
     def build_vocabulary(self, counts: Iterable[pa.Table]) -> bytes:
-        if self._settings.get("parse_special_tokens"):
+        if self.settings.get("parse_special_tokens"):
             spelt = as_strings(list(self._reserved))
             counts = (table.filter(pc.invert(pc.is_in(table["word"], spelt))) for table in counts)
         names, size = sorted(self._reserved, key=self._reserved.__getitem__), None
-        if "vocab_size" in self._settings:
-            size = self._settings["vocab_size"] - len(names)
-        words = vocabulary.ranked_words(counts, self._settings.get("min_count", 1), size)
+        if "vocab_size" in self.settings:
+            size = self.settings["vocab_size"] - len(names)
+        words = vocabulary.ranked_words(counts, self.settings.get("min_count", 1), size)
         return vocabulary.write_entries([*names, *words], range(len(names)))
 
     def numericalize(self, tokens: pa.LargeListArray) -> pa.LargeListArray:
@@ -162,7 +162,7 @@ class WordSplitter(Tokenizer):
     def _visible(self) -> np.ndarray:
         """The entries that a word of the text can be."""
         visible = np.ones(self.size, bool)
-        visible[list(self._reserved.values())] = bool(self._settings.get("parse_special_tokens"))
+        visible[list(self._reserved.values())] = bool(self.settings.get("parse_special_tokens"))
         return visible
 
 
