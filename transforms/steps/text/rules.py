@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -54,7 +54,9 @@ class Texts:
     def unspaced(self) -> np.ndarray:
         """Which texts are mostly in a script without spaces."""
         classes = self.words.classes
-        return 2 * self.words.total(classes & UNSPACED != 0) > self.words.total(classes & LETTER != 0)
+        return 2 * self.words.total(classes & UNSPACED != 0) > self.words.total(
+            classes & LETTER != 0
+        )
 
     @cached_property
     def proper(self) -> np.ndarray:
@@ -111,7 +113,9 @@ def _word_length(texts: Texts) -> np.ndarray:
 def _stop_words(texts: Texts) -> np.ndarray:
     stops = written_words([_STOP_WORDS]).hashes
     rows, hashes = texts.words.rows, texts.words.hashes
-    return np.sum([np.bincount(rows[hashes == stop], None, texts.words.texts) > 0 for stop in stops], 0)
+    return np.sum(
+        [np.bincount(rows[hashes == stop], None, texts.words.texts) > 0 for stop in stops], 0
+    )
 
 
 def _sentences(text: str) -> int:
@@ -149,7 +153,9 @@ RULES = {
         Rule(
             "max_ellipsis_lines",
             0.3,
-            lambda texts: texts.share_of_lines(lambda t: t.rstrip().endswith(_ELLIPSES), blank=True),
+            lambda texts: texts.share_of_lines(
+                lambda t: t.rstrip().endswith(_ELLIPSES), blank=True
+            ),
         ),
         Rule(
             "min_alphabetic_words",
@@ -160,7 +166,9 @@ RULES = {
         Rule("min_english_stop_words", 2, _stop_words, spaced=True),
     ),
     "c4": (
-        Rule("max_lorem_ipsum", 0, lambda texts: texts.each(lambda t: t.lower().count("lorem ipsum"))),
+        Rule(
+            "max_lorem_ipsum", 0, lambda texts: texts.each(lambda t: t.lower().count("lorem ipsum"))
+        ),
         Rule("max_curly_brackets", 0, lambda texts: texts.each(lambda t: t.count("{"))),
         Rule("min_sentences", 5, lambda texts: texts.each(_sentences)),
     ),
@@ -177,11 +185,17 @@ RULES = {
             spaced=True,
         ),
         Rule("max_duplicate_line_chars", 0.01, lambda texts: texts.each(_repeated_line_characters)),
-        Rule("max_newlines", 0.3, lambda texts: texts.per_word(texts.each(lambda t: t.count("\n")))),
+        Rule(
+            "max_newlines", 0.3, lambda texts: texts.per_word(texts.each(lambda t: t.count("\n")))
+        ),
     ),
 }
 # C4 removes lines before its rules see the text.
-LINE_SETTINGS = {"min_line_words": 3.0, "max_line_word_length": 1000.0, "end_marks": 1.0}
+LINE_SETTINGS: dict[str, float | None] = {
+    "min_line_words": 3.0,
+    "max_line_word_length": 1000.0,
+    "end_marks": 1.0,
+}
 
 
 def clean_lines(text: str, unspaced: bool, settings: Mapping[str, float | None]) -> str:
@@ -203,3 +217,43 @@ def clean_lines(text: str, unspaced: bool, settings: Mapping[str, float | None])
         if not (phrases and any(phrase in line.lower() for phrase in phrases)):
             kept.append(line)
     return "\n".join(kept).strip()
+
+
+@dataclass
+class Verdicts:
+    texts: list[str]  # with C4's lines removed
+    dropped: dict[int, tuple[str, str]] = field(default_factory=dict)  # the reason, and the figure
+    exempt: set[int] = field(default_factory=set)  # rows that a rule for spaced text passed over
+
+
+def defaults(name: str) -> dict[str, float | None]:
+    """Each key that a filter takes. `web` takes those of all four."""
+    if name == "web":
+        return {key: value for each in RULES for key, value in defaults(each).items()} | {
+            "end_marks": None
+        }
+    return {rule.name: rule.threshold for rule in RULES[name]} | (
+        LINE_SETTINGS if name == "c4" else {}
+    )
+
+
+def judge(texts: Sequence[str], name: str, settings: Mapping[str, float | None]) -> Verdicts:
+    """Each text goes under the first rule that it breaks. A rule set to None is off."""
+    verdicts, rows, batch = Verdicts(list(texts)), np.arange(len(texts)), Texts(texts)
+    unspaced = batch.unspaced
+    for each in RULES if name == "web" else [name]:
+        if each == "c4":
+            rows = np.setdiff1d(rows, list(verdicts.dropped)).astype(int)
+            for row in rows:
+                verdicts.texts[row] = clean_lines(texts[row], unspaced[row], settings)
+            batch = Texts([verdicts.texts[row] for row in rows])
+        for rule in RULES[each] if len(rows) else ():
+            if (threshold := settings[rule.name]) is None:
+                continue
+            exempt = unspaced[rows] & rule.spaced
+            verdicts.exempt.update(rows[exempt].tolist())
+            values = rule.measure(batch)
+            for at in np.flatnonzero(rule.breaks(values, threshold) & ~exempt):
+                figure = f"{round(values[at], 3):g}, {'under' if values[at] < threshold else 'over'} {threshold:g}"
+                verdicts.dropped.setdefault(int(rows[at]), (f"{each}: {rule.name}", figure))
+    return verdicts

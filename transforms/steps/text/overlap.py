@@ -1,0 +1,46 @@
+"""Runs of words that a text shares with the rows of an evaluation set."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from corpusmill.transforms.steps.text.words import plain_words
+
+RUN_WORDS, FEWEST_WORDS = 12, 8
+NGRAM = np.dtype([("hash", "<u8"), ("line", "<i8"), ("words", "u1")])
+_SIEVE = (1 << 22) - 1
+
+
+def evaluation_ngrams(texts: Sequence[str], lines: np.ndarray) -> np.ndarray:
+    """Each run of 12 words, and each whole text of 8 to 11, with its text's line."""
+    words = plain_words(texts, numbers=True)
+    lengths = np.minimum(words.total(), RUN_WORDS)
+    found = []
+    for n in range(FEWEST_WORDS, RUN_WORDS + 1):
+        starts, hashes = words.ngrams(n)
+        rows = words.rows[starts]
+        found.append(np.rec.fromarrays([hashes, lines[rows], np.full(len(rows), n)], NGRAM))
+        found[-1] = found[-1][lengths[rows] == n]
+    return np.concatenate(found)
+
+
+class Overlap:
+    def __init__(self, ngrams: np.ndarray) -> None:
+        self._hashes, self._first = np.unique(ngrams["hash"], return_index=True)
+        self._lengths = np.unique(ngrams["words"]).tolist()
+        # Most runs are in no set, and this says so faster than a search.
+        self._sieve = np.zeros(_SIEVE + 1, bool)
+        self._sieve[self._hashes & _SIEVE] = True
+
+    def find(self, texts: Sequence[str]) -> dict[int, int]:
+        """For each text that holds any of the n-grams, the index of the first of them."""
+        words = plain_words(texts, numbers=True)
+        first = np.full(len(texts), none := np.iinfo(np.int64).max)
+        for n in self._lengths:
+            starts, hashes = words.ngrams(n)
+            likely = self._sieve[hashes & _SIEVE]
+            starts, hashes = starts[likely], hashes[likely]
+            places = np.searchsorted(self._hashes, hashes) % len(self._hashes)
+            hit = self._hashes[places] == hashes
+            np.minimum.at(first, words.rows[starts[hit]], self._first[places[hit]])
+        return {row: index for row, index in enumerate(first.tolist()) if index != none}
