@@ -1,6 +1,7 @@
 """The stated limits. docs/limits.md lists each, with what happens past it."""
 
 ROW_BYTES = 64 << 20
+PAGE_BYTES = 16 << 20  # a web page in a WARC file
 RECORD_BYTES = 1 << 30
 JSON_DEPTH = 100
 COLUMNS = 20_000

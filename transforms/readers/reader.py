@@ -59,6 +59,7 @@ READERS: Registry[type[Reader]] = Registry(
         "xlsx": (".xlsx:Workbook", "xlsx, xlsb, xls and ods workbooks"),
         "avro": (".avro:Avro", "Avro container files"),
         "parquet": (".parquet:Parquet", "Parquet files"),
+        "warc": (".warc:Warc", "web pages in WARC and WET files"),
         "tfrecord": (".tfrecord:TFRecord", "Examples and SequenceExamples"),
     },
 )

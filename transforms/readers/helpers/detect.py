@@ -18,7 +18,6 @@ _FOREIGN = {
     b"Rar!\x1a": "a RAR archive",
     b"\x04\x22\x4d\x18": "an LZ4 file",
     b"{\\rtf1": "an RTF file",
-    b"WARC/": "a WARC file",
 }
 _LFS = b"version https://git-lfs.github.com/spec/"
 

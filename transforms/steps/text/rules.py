@@ -254,6 +254,7 @@ def judge(texts: Sequence[str], name: str, settings: Mapping[str, float | None])
             verdicts.exempt.update(rows[exempt].tolist())
             values = rule.measure(batch)
             for at in np.flatnonzero(rule.breaks(values, threshold) & ~exempt):
-                figure = f"{round(values[at], 3):g}, {'under' if values[at] < threshold else 'over'} {threshold:g}"
+                side = "under" if values[at] < threshold else "over"
+                figure = f"{round(values[at], 3):g}, {side} {threshold:g}"
                 verdicts.dropped.setdefault(int(rows[at]), (f"{each}: {rule.name}", figure))
     return verdicts
