@@ -31,6 +31,8 @@ def decode_page(body: bytes, charset: str | None) -> tuple[str, bool]:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         named = "utf-16"
     encoding = named or encodings.detect_encoding(body, from_html_meta=True)
+    if not named and encoding.startswith("utf-16"):  # a <meta> that could be read is not in it
+        encoding = "utf-8"
     text = body.decode(_SUPERSETS.get(codecs.lookup(encoding).name, encoding), "replace")
     return text.removeprefix("\ufeff"), "\ufffd" not in text
 
