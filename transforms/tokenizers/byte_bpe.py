@@ -34,7 +34,9 @@ class ByteBpe(HuggingFace):
                     file=request.path,
                 )
             vocab = orjson.loads(request.text())
-            merges = [line for line in lines if not line.startswith("#version")]
+            merges = [m for m in map(str.strip, lines) if m and not m.startswith("#version")]
+            if not merges:
+                raise ValueError("merges.txt is empty")
             byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
             file = {
                 "version": "1.0",

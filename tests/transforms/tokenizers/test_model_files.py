@@ -79,6 +79,7 @@ def test_a_wordpiece_vocabulary_is_stored_as_in_format_1(tmp_path):
         ("spiece.model", {CONFIG: {"added_tokens_decoder": []}}, "not sound"),
         ("vocab.txt", {CONFIG: {"tokenizer_class": "BertJapaneseTokenizer"}}, "Japanese"),
         ("vocab.txt", {CONFIG: {"never_split": ["a-b"]}}, "never_split"),
+        ("vocab.json", {"merges.txt": b"", "config.json": {"model_type": "gpt2"}}, "is empty"),
         ("vocab.json", {}, r"merges\.txt: there is no such file"),
         ("vocab.json", {"merges.txt": b"a b\n"}, "(?s)do not say how.*GPT2Tokenizer"),
     ],
@@ -91,7 +92,7 @@ def test_files_whose_ids_are_in_doubt_are_refused(tmp_path, name, beside, messag
 
 def test_a_folder_of_vocab_json_and_merges_txt(tmp_path):
     vocab = {"a": 0, "b": 1, "Ġ": 2, "ab": 3, "<|endoftext|>": 4}
-    files = {"vocab.json": vocab, "merges.txt": b"#version: 0.2\r\na b\r\n"}
+    files = {"vocab.json": vocab, "merges.txt": b"#version: 0.2\r\na b \r\n  \r\n"}
     tokenizer = load(folder_of(tmp_path, files | {"config.json": {"model_type": "gpt2"}}))
     assert (ids_of(tokenizer, "ab ba"), tokenizer.eos) == ([3, 2, 1, 0], 4)
 
