@@ -10,6 +10,7 @@ from functools import cache
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset, read_manifest
+from corpusmill.dataset.record_files import split_in_name
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
 from corpusmill.schemas.wording import plural, some
@@ -35,6 +36,7 @@ _UNFINISHED = re.compile(
     r"|_?\.gstmp)$",
     re.IGNORECASE,
 )
+_HELD_OUT = re.compile(r"(test|validation|valid|val|dev|eval)(_\w+)?")
 _COMPRESSED = (".gz", ".tgz", ".zst", ".bz2", ".xz", ".zip", ".xlsx", ".parquet")
 _NEW_FOLDER = "Give -o a new folder."
 
@@ -58,6 +60,11 @@ def list_inputs(
             f"Passed over, as a description of the data: {some(lister.descriptions)}. "
             "To read such a file, give it as an INPUT."
         )
+    for split, paths in lister.other_splits.items():
+        notices.append(
+            f"Read as train, though named as {split}: {some(paths)}. To keep the split, give "
+            f"such files as --split {split}=GLOB, and not as an INPUT."
+        )
     if unfinished := [each.path for each in inputs if _UNFINISHED.search(each.path)]:
         suffix = unfinished[0].removeprefix(finished_name(unfinished[0]))
         notices.append(
@@ -70,6 +77,12 @@ def list_inputs(
 def finished_name(path: str) -> str:
     """Without the suffix, such as .tmp, that a file has while it is written or uploaded."""
     return _UNFINISHED.sub("", path)
+
+
+def _named_split(path: str, subfolder: str | None) -> str | None:
+    """The split other than train that a file's name, or else its folder's, stands for."""
+    named = split_in_name(path) or subfolder
+    return named if named and _HELD_OUT.fullmatch(named) else None
 
 
 def _without_repeats(listed: Sequence[Input], notices: list[str]) -> list[Input]:
@@ -102,6 +115,7 @@ class _Lister:
     exclude: Sequence[str]
     spark_files: list[str] = field(default_factory=list)
     descriptions: list[str] = field(default_factory=list)
+    other_splits: dict[str, list[str]] = field(default_factory=dict)  # read as train
 
     def inputs(self, split: str, name: str) -> Iterator[Input]:
         if not name:
@@ -118,7 +132,10 @@ class _Lister:
         elif twins := self._twins(name):
             yield from (_input(a, split, twin=_input(b, split)) for a, b in twins)
         else:
-            yield from (_input(info, split, folder) for info, folder in self._search(name))
+            for info, folder in self._search(name):
+                if split == TRAIN and (named := _named_split(info.path, folder)):
+                    self.other_splits.setdefault(named, []).append(info.path)
+                yield _input(info, split, folder)
 
     def _excluded(self, path: str, root: str) -> bool:
         """Whether a glob matches the end of the file's path, or of a folder's below `root`."""

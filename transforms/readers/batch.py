@@ -25,6 +25,7 @@ class Reading:
     columns: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()  # more that it takes where a file has them
     key: str | None = None  # one more column that is taken, for --holdout-key
+    stored: bool = False  # a dataset gives its features as stored, and not its decoded rows
     sheet: str | None = None
     exact: bool = False  # plain text keeps its BOM and its line ends
     skip: bool = False  # bad rows are skipped, so no fragment of one may have been given out

@@ -47,6 +47,7 @@ class Reader(Options):
 READERS: Registry[type[Reader]] = Registry(
     "reader",
     {
+        "dataset": (".dataset:DatasetShard", "the decoded rows of a dataset's shards"),
         "zip": (".archive:Zip", "the files in a zip archive"),
         "tar": (".archive:Tar", "the files in a tar archive"),
         "text": (".text:Text", "plain text"),

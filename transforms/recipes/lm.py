@@ -13,7 +13,7 @@ from corpusmill.schemas.counts import EMPTY, PADDING, Counts
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
-from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.documents import Documents
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
@@ -121,6 +121,9 @@ class Lm(Recipe, TokenizerOptions):
 
     def columns(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.inputs, self.targets, self.ids, self.mask))) or (self.text,)
+
+    def reading(self, reading: Reading) -> Reading:
+        return replace(reading, columns=self.columns(), stored=bool(self.ids))
 
     def token_columns(self) -> tuple[str, ...]:
         return ("inputs", "targets") if self.inputs else ("text",)

@@ -72,7 +72,7 @@ class Table(Recipe, TokenizerOptions):
         return self.keep + self.text if self.keep else ()
 
     def reading(self, reading: Reading) -> Reading:
-        reading = replace(reading, columns=self.columns())
+        reading = replace(reading, columns=self.columns(), stored=True)
         if by_number(self.text) and reading.format in (None, *("csv", "tsv") * reading.legacy):
             return replace(reading, format=f"{reading.format or 'csv'}-noheader")
         return reading

@@ -76,6 +76,8 @@ class Decoding:
         recipe, manifest = self.source.recipe, self.source.records.dataset.manifest
         if manifest.recipe == "bert":
             return "bert's records are masked pairs of sentences"
+        if manifest.counts.tokens_dropped.get("skipped window"):
+            return "some windows in the middle of them were skipped"
         cut = recipe.cut(self.source.kit)
         long = manifest.counts.notes.get("documents longer than a window")
         if manifest.job.get("shuffle") and (cut.within_rows or cut.overlap or long):

@@ -43,7 +43,8 @@ def identify(content: Content, reading: Reading) -> tuple[Reader, Content]:
         raise UsageError(f"there is no format {reading.format!r}", f"Use {', '.join(kinds)}.")
     suffix = content.suffix
     claimed = reading.format or next((x for x in kinds if suffix in kinds[x].suffixes), None)
-    for name in (claimed, *kinds) if claimed else kinds:
+    # A dataset's manifest says more of its shards than their suffix does.
+    for name in ("dataset", claimed, *kinds) if claimed else kinds:
         kind = kinds[name]
         by_name = name == claimed and kind.magic is None
         if not kind.text and (by_name or kind.recognise(content, reading)):

@@ -9,6 +9,7 @@ from corpusmill.transforms.recipes.helpers.numerals import rounding_notices
 from corpusmill.transforms.recipes.helpers.table.nodes import Node
 
 _NAMED = 5
+_SEQUENCE_KEYS = {"context", "feature_lists"}
 
 
 def notices_for(counts: Counts, root: Node, schema: Schema) -> list[str]:
@@ -31,6 +32,13 @@ def notices_for(counts: Counts, root: Node, schema: Schema) -> list[str]:
         notices.append(
             'Within a list, a null is stored as 0 or "". '
             f"These features give the places of such nulls: {_some(list(map(repr, marks)))}."
+        )
+    encoded = any(name.rpartition("/")[2] == "base64" for name in columns)
+    if encoded or {name.partition("/")[0] for name in columns} - {""} == _SEQUENCE_KEYS:
+        notices.append(
+            "These rows look like records that `decode` wrote as JSON. Here base64 stays text, and "
+            "feature lists become plain features. For equal records, give the record files "
+            "themselves as the INPUT."
         )
     folded = Counter(map(fold, columns))
     if twins := sorted(repr(name) for name in columns if folded[fold(name)] > 1):

@@ -1,0 +1,108 @@
+"""A dataset, or someone's records, as the input of another build."""
+
+import json
+
+import pytest
+
+from corpusmill.schemas.errors import DataError
+from corpusmill.transforms.exporters import fragments
+from corpusmill.transforms.readers import batch
+from corpusmill.transforms.readers.helpers import decoded
+from corpusmill.transforms.recipes.helpers import documents
+from tests.dataset.decoding.files import DOCUMENTS, example, jsonl, lm, printed
+from tests.dataset.every_recipe import build_layout
+from tests.dataset.shards import framed
+from tests.jobs import build, main, outcome, rows, shard_bytes
+
+AGAIN = {"tokenizer": "bytes", "length": 9}
+
+
+@pytest.mark.parametrize(
+    ("old", "part_size"),
+    [
+        ({"shards": 3}, 700),
+        ({"shards": 7, "compression": "gzip"}, 1 << 20),
+        ({"packing": "best-fit"}, 3000),
+        ({"packing": "none", "length": None}, 1000),
+    ],
+)
+def test_tokenizing_again_gives_the_bytes_of_a_build_from_the_text(
+    tmp_path, monkeypatch, old, part_size
+):
+    monkeypatch.setattr(decoded, "BATCH_BYTES", 50)
+    test = f"test={jsonl(tmp_path / 'held.jsonl', [{'text': 'held out'}])}"
+    source = lm(tmp_path, split=test, **old)
+    texts = [row["text"] for row in rows(source)]
+    again = build(tmp_path, "lm", source.folder, **AGAIN, part_size=part_size)
+    assert sorted(texts) == sorted(DOCUMENTS)
+    assert shard_bytes(again) == shard_bytes(lm(tmp_path, texts, split=test, **AGAIN))
+    assert rows(again, "test") == [{"text": "held out"}]
+
+
+def test_a_long_text_passes_in_fragments(tmp_path, monkeypatch):
+    (book := tmp_path / "book.txt").write_text("磨 mill\n race é " * 60)
+    old = build(tmp_path, "lm", book, tokenizer="bytes", length=16, shards=9)
+    options = {"tokenizer": "whitespace", "length": 9}
+    direct = build(tmp_path, "lm", book, **options)
+    for module, name in (documents, "_HELD"), (fragments, "_SHORTEST"), (batch, "BATCH_BYTES"):
+        monkeypatch.setattr(module, name, 40)
+    again = build(tmp_path, "lm", old.folder, **options)
+    assert shard_bytes(again) == shard_bytes(direct) and again.manifest.counts.rows_read == 1
+    assert printed(build(tmp_path, "lm", old.folder, **AGAIN).folder) == book.read_text()
+
+
+@pytest.mark.parametrize("packing", ["concat", "best-fit"])
+def test_shuffled_windows_are_refused(tmp_path, packing):
+    with pytest.raises(DataError, match="do not come back whole"):
+        build(tmp_path, "lm", lm(tmp_path, shuffle=True, packing=packing).folder, **AGAIN)
+
+
+def test_shuffled_whole_documents_are_taken_and_cut_ones_are_noted(tmp_path):
+    old = lm(tmp_path, shuffle=True, packing="best-fit", length=128)
+    again = build(tmp_path, "lm", old.folder, **AGAIN)
+    assert sorted(row["text"] for row in rows(again)) == sorted(DOCUMENTS)
+    old = lm(tmp_path, ["a" * 20, "b" * 21], packing="none", shards=2)
+    assert build(tmp_path, "lm", old.folder, **AGAIN).manifest.counts.notes[decoded.CUT_OFF] == 11
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "options"),
+    [
+        ("seq2seq", "seq2seq", {"inputs": "inputs", "targets": "targets"}),
+        ("classify", "classify", {"label": "topic"}),
+    ],
+)
+def test_other_recipes_keep_their_rows(tmp_path, name, recipe, options):
+    old = build_layout(tmp_path, name)
+    assert rows(build(tmp_path, recipe, old.folder, tokenizer="bytes", **options)) == rows(old)
+
+
+def test_table_takes_the_features_unless_it_is_told_to_decode(tmp_path):
+    old = lm(tmp_path)
+    assert shard_bytes(build(tmp_path, "table", old.folder)) == shard_bytes(old)
+    assert rows(build(tmp_path, "table", old.folder, format="dataset")) == rows(old)
+
+
+@pytest.mark.parametrize(
+    "name", ["qa-validation.tfrecord-00000-of-00001", "validation/a.tfrecord", "validation.tfr"]
+)
+def test_files_named_for_another_split_get_the_flag_that_keeps_it(tmp_path, name):
+    (path := tmp_path / "in" / name).parent.mkdir(parents=True)
+    path.write_bytes(framed(example({"n": [1]})))
+    [notice] = outcome(tmp_path, "table", tmp_path / "in")[1].notices
+    assert "Read as train" in notice and "--split validation=GLOB" in notice
+    kept = outcome(tmp_path, "table", [], split=f"validation={tmp_path}/in/*")[1]
+    assert kept.manifest.splits == {"validation": 1} and not kept.notices
+
+
+@pytest.mark.parametrize(
+    "record",
+    [example({"image": [b"\xff\x00"]}), example({"n": [1]}, {"steps": [[1, 2], [3, 4]]})],
+    ids=["bytes", "steps"],
+)
+def test_rows_that_decode_wrote_get_the_way_to_equal_records(tmp_path, record):
+    (theirs := tmp_path / "a.tfrecord").write_bytes(framed(record))
+    back = jsonl(tmp_path / "back.jsonl", [json.loads(printed(theirs))])
+    assert any("record files themselves" in x for x in outcome(tmp_path, "table", back)[1].notices)
+    assert printed(build(tmp_path, "table", theirs).folder, "--recipe", "none") == printed(theirs)
+    assert ("plain columns" in main("decode", theirs, "--to", "csv").stderr) == (b"steps" in record)
