@@ -1,6 +1,8 @@
 # From the top of the repository:
-#   docker build -f deploy/Dockerfile -t corpusmill .                       workers and the command
-#   docker build -f deploy/Dockerfile -t corpusmill-flex --target flex .    a Flex Template's launcher
+#   docker build --platform linux/amd64 -f deploy/Dockerfile -t corpusmill .
+#   docker build --platform linux/amd64 -f deploy/Dockerfile -t corpusmill-flex --target flex .
+# The first is for workers and the command, the second a Flex Template's launcher.
+# The platform matters on Apple silicon: tfx-bsl has no wheel for Linux on arm64.
 
 # Python's minor version must be that of whoever submits the job.
 ARG PYTHON=3.11
@@ -13,7 +15,7 @@ COPY pipelines /src/pipelines
 COPY schemas /src/schemas
 COPY transforms /src/transforms
 ARG BEAM
-RUN pip install --no-cache-dir "/src[aws,gcp]" "apache-beam==${BEAM}" && rm -rf /src
+RUN pip install --no-cache-dir "/src[aws,azure,gcp]" "apache-beam==${BEAM}" && rm -rf /src
 # Beam would make a virtual environment for each worker.
 ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 

@@ -68,9 +68,13 @@ def forget(work: str) -> None:
     storage.delete([storage.join(work, _FILE)])
 
 
-def recovered(raised: BaseException, work: str) -> CorpusmillError | None:
-    """The worker's own error behind what a runner raised."""
-    if found := _MARK.search(str(raised)):
-        return rebuilt(json.loads(base64.b64decode(found[1])))
+def recovered(raised: BaseException) -> CorpusmillError | None:
+    """The worker's own error, in the text of what a runner raised."""
+    found = _MARK.search(str(raised))
+    return rebuilt(json.loads(base64.b64decode(found[1]))) if found else None
+
+
+def last_reported(work: str) -> CorpusmillError | None:
+    """The last error that any worker met. A retry may have cured it."""
     path = storage.join(work, _FILE)
     return rebuilt(json.loads(storage.read_bytes(path))) if storage.stat(path) else None

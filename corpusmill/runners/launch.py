@@ -82,8 +82,11 @@ class Launch:
         except Exception as error:
             lines = str(error).strip().splitlines() or [type(error).__name__]
             fix = "The runner's own log says more. Run it again to carry on."
-            unknown = CorpusmillError(f"the job failed: {lines[-1][:500]}", fix)
-            raise (failure.recovered(error, work) or unknown) from error
+            if known := failure.recovered(error):
+                raise known from error
+            if earlier := failure.last_reported(work):
+                fix = f"A worker had reported this, which a retry may have cured: {earlier}\n{fix}"
+            raise CorpusmillError(f"the job failed: {lines[-1][:500]}", fix) from error
 
 
 def cores() -> int:

@@ -2,9 +2,11 @@
 
 import email
 import hashlib
+import re
 import sys
 import zipfile
 from base64 import urlsafe_b64decode
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -13,11 +15,13 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from corpusmill.runners import failure
+from corpusmill.runners.launch import Launch
 from corpusmill.runners.remote import code as remote_code
 from corpusmill.runners.remote import run as remote
 from corpusmill.runners.remote import services as remote_services
 from corpusmill.runners.remote.options import Target
-from corpusmill.schemas.errors import CorpusmillError, UsageError
+from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
 from corpusmill.transforms.stage import Apply
 from tests.conftest import ROOT
 from tests.engines.servers import free_ports
@@ -25,7 +29,8 @@ from tests.engines.servers import free_ports
 pytestmark = pytest.mark.usefixtures("network")
 
 FLINK = f"--runner=FlinkRunner --job_server_java_launcher={sys.executable}"
-CLUSTER = f"{FLINK} --flink_master=localhost:1"
+SESSION = f"{FLINK} --flink_master=localhost:1"
+CLUSTER = f"{SESSION} --artifacts_dir=s3://mill/artifacts"
 DATAFLOW = "--runner=DataflowRunner --project=mill --region=us-east1 --temp_location=gs://mill/tmp"
 
 
@@ -175,6 +180,72 @@ def test_a_server_that_does_not_answer_is_named(flag, network, monkeypatch):
     network.allow(port)
     monkeypatch.setattr(remote_services, "_KNOCKS", 1)
     with pytest.raises(CorpusmillError, match=f"nothing answers at --{flag}=localhost:{port}"):
-        remote.run([*FLINK.split(), f"--{flag}=localhost:{port}"], print, wait=True)
+        remote.run(
+            [*FLINK.split(), f"--{flag}=localhost:{port}", "--environment_type=EXTERNAL"],
+            print,
+            wait=True,
+        )
     with pytest.raises(UsageError, match="Write it as HOST:PORT"):
         remote.run([*FLINK.split(), f"--{flag}=localhost:{port}x"], print, wait=True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "mend"),
+    [
+        ("", "--artifacts_dir=gs://mill/artifacts"),
+        ("", "--environment_config=an-image"),
+        ("", "--flink_submit_uber_jar"),
+        ("--artifacts_dir=/mnt/artifacts", "--shared_filesystem"),
+        ("--shared_filesystem", "--artifacts_dir=/mnt/artifacts"),
+        (
+            "--job_endpoint=localhost:1 --environment_type=EXTERNAL --ship_code",
+            "--shared_filesystem",
+        ),
+    ],
+)
+def test_a_wheel_that_task_managers_could_not_fetch_is_refused(flags, mend):
+    with pytest.raises(UsageError, match=r"could not fetch corpusmill.*\n.*--artifacts_dir"):
+        remote.check(f"{SESSION} {flags}".split(), [])
+    remote.check(f"{SESSION} {flags} {mend}".split(), [])
+
+
+def test_the_default_job_server_is_for_the_flink_that_deploy_runs():
+    def asked_for(*flags):
+        options = Target.of(["--runner=FlinkRunner", *flags]).options
+        server = remote_services.FlinkJarJobServer(options)
+        server.path_to_beam_jar = lambda target: target.split(":")[3]
+        return server.path_to_jar()
+
+    deployed = "".join(path.read_text() for path in (ROOT / "deploy/flink").glob("[fk]*"))
+    assert set(re.findall(r"flink(?::|=\$\{3:-)?(\d\.\d+)", deployed)) == {asked_for()}
+    assert asked_for("--flink_version=2.2") == asked_for("--flink_version", "2.2") == "2.2"
+
+
+def test_each_docker_build_names_the_platform():
+    pages = [ROOT / "deploy/Dockerfile", *ROOT.glob("d[eo]*/**/*.md"), ROOT / "README.md"]
+    commands = re.findall(r"docker build -.*", "".join(page.read_text() for page in pages))
+    assert commands and all("--platform linux/amd64" in each for each in commands)
+
+
+def test_the_runners_reason_comes_before_an_error_that_a_retry_cured(monkeypatch, tmp_path):
+    def fail_in_a_step(what):
+        with failure.reported(str(tmp_path)):
+            raise DataError(what, "Mend it.")
+
+    def run(*_):
+        with pytest.raises(RuntimeError):
+            fail_in_a_step("the store was busy")
+        last_failure()
+
+    def lose_a_machine():
+        raise RuntimeError("A task manager was lost")
+
+    monkeypatch.setattr(remote, "run", run)
+    launch, last_failure = Launch(("--runner=FlinkRunner",)), lose_a_machine
+    with pytest.raises(CorpusmillError) as caught:
+        launch.run(print, size=0, work=str(tmp_path))
+    assert caught.value.what == "the job failed: A task manager was lost"
+    assert "the store was busy" in caught.value.fix
+    last_failure = partial(fail_in_a_step, "a bad row")
+    with pytest.raises(DataError, match=r"^a bad row"):
+        launch.run(print, size=0, work=str(tmp_path))

@@ -55,7 +55,7 @@ def run_locally(
             thread.start()
             _watch(workers, ended, hear)
         if error := result.exception():
-            raise failure.recovered(error, work) or error
+            raise failure.recovered(error) or error
 
 
 def _watch(workers: list[Worker], ended: Connection, hear: Listener) -> None:

@@ -6,6 +6,10 @@ from typing import Any, Self
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from corpusmill.runners.beam_flags import value_of
+
+FLINK_VERSION = "1.20"  # that of deploy/, where Beam would take its latest
+
 # Options that Flink's job server takes and Beam's Python side does not declare.
 _JAVA_FLAGS = (
     "execution_mode_for_batch",
@@ -49,7 +53,10 @@ class Target:
     @classmethod
     def of(cls, flags: Sequence[str]) -> Self:
         options = PipelineOptions(list(flags))
-        return cls(options, options.get_all_options())
+        target = cls(options, options.get_all_options())
+        if target.runner == "flink" and not value_of(flags, "flink_version"):
+            return cls.of([*flags, f"--flink_version={FLINK_VERSION}"])
+        return target
 
     @property
     def runner(self) -> str:
