@@ -186,7 +186,7 @@ def test_a_server_that_does_not_answer_is_named(flag, network, monkeypatch):
             wait=True,
         )
     with pytest.raises(UsageError, match="Write it as HOST:PORT"):
-        remote.run([*FLINK.split(), f"--{flag}=localhost:{port}x"], print, wait=True)
+        remote.run([*CLUSTER.split(), f"--{flag}=localhost:{port}x"], print, wait=True)
 
 
 @pytest.mark.parametrize(
