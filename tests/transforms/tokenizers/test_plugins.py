@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from corpusmill.transforms.tokenizers import TOKENIZERS
+from corpusmill.schemas.errors import DataError
+from corpusmill.transforms.tokenizers import TOKENIZERS, tokenizer_class
 from tests import jobs
 from tests.conftest import ROOT
 
@@ -45,5 +46,7 @@ def test_a_manifest_cannot_name_code_to_run(dataset, site, kind):
     path = Path(dataset.folder, "manifest.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"tokenizer": {"kind": kind}}))
     result = jobs.main("head", dataset.folder)
-    assert f"no tokenizer of the kind {kind!r} is installed" in result.stderr
+    assert f"lacks the tokenizer {kind!r}" in result.stderr
+    with pytest.raises(DataError, match=r"no tokenizer of the kind .* is installed"):
+        tokenizer_class(kind)
     assert "planted" not in sys.modules
