@@ -17,7 +17,7 @@ from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
-from corpusmill.transforms.recipes.helpers.bert import layout, text
+from corpusmill.transforms.recipes.helpers.bert import frames, text
 from corpusmill.transforms.recipes.helpers.bert.masking import Masker
 from corpusmill.transforms.recipes.helpers.bert.pairs import SPECIALS, draw_pairs
 from corpusmill.transforms.recipes.helpers.bert.vocabulary import NAMES, special_ids
@@ -101,13 +101,13 @@ class Bert(Recipe, TokenizerOptions):
         return Schema(
             (
                 *(
-                    Feature(n, "int64", self.length, tokens=n == layout.IDS)
-                    for n in layout.BY_TOKEN
+                    Feature(n, "int64", self.length, tokens=n == frames.IDS)
+                    for n in frames.BY_TOKEN
                 ),
-                Feature(layout.POSITIONS, "int64", self.max_predictions),
-                Feature(layout.ANSWERS, "int64", self.max_predictions, tokens=True),
-                Feature(layout.WEIGHTS, "float", self.max_predictions),
-                Feature(layout.LABEL, "int64", 1),
+                Feature(frames.POSITIONS, "int64", self.max_predictions),
+                Feature(frames.ANSWERS, "int64", self.max_predictions, tokens=True),
+                Feature(frames.WEIGHTS, "float", self.max_predictions),
+                Feature(frames.LABEL, "int64", 1),
             )
         )
 
@@ -127,15 +127,15 @@ class Bert(Recipe, TokenizerOptions):
         block.counts.note(PADDING, (self.length - pairs.lengths).sum())
         block.counts.note(SAME_DOCUMENT, pairs.random.sum() if len(rows) == 1 else 0)
 
-        frames = layout.Frames(corpus, kit.tokenizer, self.length, self.masking == "word")
+        framer = frames.Frames(corpus, kit.tokenizer, self.length, self.masking == "word")
         masker = Masker(kit.tokenizer, self.max_predictions, self.mask_rate, block)
         step = max(_BATCH_TOKENS // self.length, 1)
         order = block.random.permutation(len(pairs.random))
         block.write(pairs.take(order).placement(corpus.documents, rows), rows=len(rows))
         for start in range(0, len(order), step):
             some = pairs.take(order[start : start + step])
-            matrices, words = frames.fill(some)
-            matrices |= masker.mask(matrices[layout.IDS], words, some.lengths)
+            matrices, words = framer.fill(some)
+            matrices |= masker.mask(matrices[frames.IDS], words, some.lengths)
             yield {name: lists.from_matrix(matrix) for name, matrix in matrices.items()}
 
     def notices(self, counts: Counts, kit: Kit) -> list[str]:
@@ -155,10 +155,10 @@ class Bert(Recipe, TokenizerOptions):
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         for records in span.records:
-            sides = layout.unmasked_sides(records)
+            sides = frames.unmasked_sides(records)
             if kit.spec:
                 sides = [kit.tokenizer.decode(side) for side in sides]
-            random = lists.whole(records[layout.LABEL]).flatten().cast(pa.bool_())
+            random = lists.whole(records[frames.LABEL]).flatten().cast(pa.bool_())
             yield pa.Table.from_arrays([*sides, random], ["a", "b", "is_random_next"])
 
     def excerpts(self, records: Records, pieces: Placement, kit: Kit) -> pa.Table:
@@ -173,7 +173,7 @@ class Bert(Recipe, TokenizerOptions):
         raise UsageError(what, "Verify without --round-trip.")
 
     def describe(self, records: Records, kit: Kit) -> dict[str, list[str]]:
-        labels = lists.values(records[layout.LABEL]).tolist()
+        labels = lists.values(records[frames.LABEL]).tolist()
         return {"B": ["random" if label else "follows A" for label in labels]}
 
     @classmethod
@@ -181,6 +181,6 @@ class Bert(Recipe, TokenizerOptions):
         ours = cls.model_construct()
         kinds = {each.name: each.kind for each in ours.record_schema(Kit()).features}
         theirs = {each.name: None if each.optional else each.kind for each in schema.features}
-        label = schema.find(layout.LABEL)
+        label = schema.find(frames.LABEL)
         same = schema.proto == "example" and theirs == kinds and label and label.length == 1
         return ours if same else None

@@ -16,7 +16,7 @@ from corpusmill.schemas.strings import as_strings
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
-from corpusmill.transforms.recipes.helpers.ctrl.texts import (
+from corpusmill.transforms.recipes.helpers.ctrl.running_text import (
     Follower,
     running_texts,
     without_overlap,

@@ -12,7 +12,7 @@ from pydantic import model_validator
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
-from corpusmill.schemas.errors import UsageError, suggest
+from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.schemas.options import Options
 from corpusmill.schemas.schema import Records, Schema
@@ -268,6 +268,12 @@ class Recipe(Analyzing, Tracing, Options):
 
         It accounts for each row and token with `block.write` and `block.drop`.
         """
+
+
+def misfit(expected: str, why: str) -> DataError:
+    """For records that a recipe is asked to decode, and that do not have its layout."""
+    fix = "Add --recipe none to see the features as they are."
+    return DataError(f"these are not {expected}: {why}", fix)
 
 
 def end_lines(rows: pa.Table, ending: str, *, unless_there: bool = False) -> pa.Array:

@@ -20,16 +20,18 @@ from corpusmill.transforms.recipes.block import Block, Cut
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles
 from corpusmill.transforms.recipes.helpers.labels.numbering import UNLABELLED
 from corpusmill.transforms.recipes.helpers.relations import decoded, features
-from corpusmill.transforms.recipes.helpers.relations.facts import Facts
-from corpusmill.transforms.recipes.helpers.relations.forms import read_sentences
-from corpusmill.transforms.recipes.helpers.relations.pairs import pair_table
-from corpusmill.transforms.recipes.helpers.relations.sentence import PER_TOKEN
-from corpusmill.transforms.recipes.helpers.relations.settling import (
+from corpusmill.transforms.recipes.helpers.relations.entity_pairs import (
+    pair_table,
+    reject_foreign_ids,
+)
+from corpusmill.transforms.recipes.helpers.relations.facts import (
+    Facts,
     check_label_files,
     settle_pairs,
     survey_pairs,
 )
-from corpusmill.transforms.recipes.helpers.relations.sifting import reject_foreign_ids, sifted
+from corpusmill.transforms.recipes.helpers.relations.forms import read_sentences
+from corpusmill.transforms.recipes.helpers.relations.sentence import PER_TOKEN
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
@@ -140,7 +142,9 @@ class Relations(Recipe, TokenizerOptions):
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         facts = Facts.of(kit)
-        for rows in features.slices(sifted(block, facts, self.length), _BATCH_TOKENS):
+        for rows in features.slices(
+            features.written_pairs(block, facts, self.length), _BATCH_TOKENS
+        ):
             context = features.pair_features(rows, facts, block.split, self.length)
             block.counts.note(UNLABELLED, np.sum(context["label"] < 0))
             records = {name: lists.from_matrix(context[name]) for name in _CONTEXT}

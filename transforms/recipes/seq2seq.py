@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import EMPTY, PADDING, Counts
-from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch
@@ -22,7 +22,7 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     too_long_notices,
 )
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, misfit
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, Tokenizer, TokenizerOptions
 
 _SIDES = ("inputs", "targets")
@@ -136,8 +136,7 @@ class Seq2seq(Recipe, TokenizerOptions):
     def _segments(self, records: Records) -> tuple[Placement, Placement]:
         inputs, targets = (packer.segments(records) for packer in self._packers)
         if not np.array_equal([inputs.record, inputs.row], [targets.record, targets.row]):
-            what = "these are not packed pairs: inputs and targets have different segments"
-            raise DataError(what, "Add --recipe none to see the features as they are.")
+            raise misfit("packed pairs", "inputs and targets have different segments")
         return inputs, targets
 
     def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:

@@ -18,13 +18,11 @@ from corpusmill.schemas.options import Flag
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.schemas.wording import counted
 from corpusmill.transforms.readers.batch import Batch, Reading
-from corpusmill.transforms.recipes.block import Block, Cut, Placement
+from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers import row_batches
 from corpusmill.transforms.recipes.helpers.numerals import ROUNDED, rounding_notices
-from corpusmill.transforms.recipes.helpers.row_batches import SIZE
-from corpusmill.transforms.recipes.helpers.sparse.lines import to_lines
-from corpusmill.transforms.recipes.helpers.sparse.parsing import parse_lines
-from corpusmill.transforms.recipes.helpers.sparse.records import (
+from corpusmill.transforms.recipes.helpers.row_batches import SIZE, BatchedRows
+from corpusmill.transforms.recipes.helpers.sparse.fm_features import (
     CORE,
     EXTRAS,
     SHAPE,
@@ -32,17 +30,16 @@ from corpusmill.transforms.recipes.helpers.sparse.records import (
     to_records,
     to_rows,
 )
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.helpers.sparse.libsvm import parse_lines, to_lines
+from corpusmill.transforms.recipes.recipe import Kit, Span
 
 _MOST_FEATURES = 2**63 - 1
 _NOT_FINITE = "values that are NaN or infinite"
 
 
-class SparseRows(Recipe):
+class SparseRows(BatchedRows):
     line_formats = ("libsvm", "libffm")
-    cannot_remove = None
 
-    batch_size: Annotated[PositiveInt, Flag("N")] = Field(1, description="rows in each record")
     features: Annotated[PositiveInt | None, Flag("N")] = Field(
         None, le=_MOST_FEATURES, description="the feature count (default: from the largest index)"
     )
@@ -65,9 +62,6 @@ class SparseRows(Recipe):
         known = {"features": self.features or _MOST_FEATURES - 1, "index_base": self.index_base}
         _check_indices(rows, batch, known | dict(kit.facts))
         return rows.append_column(SIZE, lists.from_numpy(3 * lists.lengths(rows["values"]) + 12))
-
-    def weights(self, rows: pa.Table) -> np.ndarray:
-        return row_batches.weights(rows, self.batch_size)
 
     def survey(self, rows: pa.Table) -> Any:
         indices, votes = lists.values(rows["indices"]), _votes(rows)
@@ -101,9 +95,6 @@ class SparseRows(Recipe):
             "extras": sorted(extras + ["id"] * ids),
         }
         return facts | dict(kit.facts) | {"sizes": sizes}
-
-    def cut(self, kit: Kit) -> Cut:
-        return row_batches.cut(self.batch_size, kit.facts["sizes"])
 
     def record_schema(self, kit: Kit) -> Schema:
         return schema_with(kit.facts["extras"])

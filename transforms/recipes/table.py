@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
@@ -18,27 +18,25 @@ from corpusmill.schemas.options import Flag, Repeated
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers.header import by_number
-from corpusmill.transforms.recipes.block import Block, Cut, Placement
+from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers import row_batches
 from corpusmill.transforms.recipes.helpers.numerals import ROUNDED
-from corpusmill.transforms.recipes.helpers.row_batches import SIZE
-from corpusmill.transforms.recipes.helpers.table import checks, objects, restoring, staging
+from corpusmill.transforms.recipes.helpers.row_batches import SIZE, BatchedRows
+from corpusmill.transforms.recipes.helpers.table import column_types, restoring, staging
 from corpusmill.transforms.recipes.helpers.table.choices import Choices
+from corpusmill.transforms.recipes.helpers.table.column_types import Node, TypeChooser
 from corpusmill.transforms.recipes.helpers.table.conforming import Conformer
-from corpusmill.transforms.recipes.helpers.table.nodes import Node, Settler
+from corpusmill.transforms.recipes.helpers.table.layout import RowCodec
 from corpusmill.transforms.recipes.helpers.table.notices import notices_for
-from corpusmill.transforms.recipes.helpers.table.records import RowCodec
 from corpusmill.transforms.recipes.helpers.table.survey import Seen, survey
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.recipe import Kit, Span
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 _ROW = "/row"  # staged beside the token columns, whose names hold no slash
 _Columns = Annotated[Repeated, Flag("COLUMN")]
 
 
-class Table(Recipe, TokenizerOptions):
-    cannot_remove = None
-
+class Table(BatchedRows, TokenizerOptions):
     keep: _Columns = Field((), description="store only these columns")
     drop: _Columns = Field((), description="leave these columns out")
     column: Annotated[Repeated, Flag("NAME:TYPE")] = Field(
@@ -53,7 +51,6 @@ class Table(Recipe, TokenizerOptions):
     decimal: Literal["point", "comma"] | None = Field(
         None, description="the cells' decimal mark; the other one then marks thousands"
     )
-    batch_size: Annotated[PositiveInt, Flag("N")] = Field(1, description="rows in each record")
     proto: Literal["example", "sequence"] | None = Field(
         None, description="sequence puts lists in feature lists (default: example)"
     )
@@ -78,14 +75,14 @@ class Table(Recipe, TokenizerOptions):
         return reading
 
     def identity(self, batch: Batch) -> Sequence[bytes]:
-        return objects.contents(batch, self._choices)
+        return staging.identities(batch, self._choices)
 
     def token_columns(self) -> tuple[str, ...]:
         return tuple(f"/{name}" if name[:1] == "_" else name for name in self._choices.texts)
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         staged = staging.stage(batch, self._choices, self.null)
-        checks.check_header(batch, staged, self._choices)
+        column_types.check_header(batch, staged, self._choices)
         columns = {_ROW: staged, SIZE: lists.from_numpy(staging.sizes(staged) // 4 + 4)}
         for name, path in zip(self.token_columns(), self._choices.texts, strict=True):
             columns[name] = kit.tokenizer.encode(Conformer(None).texts(staged, path), batch.counts)
@@ -93,9 +90,6 @@ class Table(Recipe, TokenizerOptions):
         if batch.form == "typed":
             notes["schema"] = restoring.pack_schema(batch.table().schema)
         return pa.table(columns, metadata=notes)
-
-    def weights(self, rows: pa.Table) -> np.ndarray:
-        return row_batches.weights(rows, self.batch_size)
 
     def survey(self, rows: pa.Table) -> Any:
         notes = rows.schema.metadata or {}
@@ -118,13 +112,10 @@ class Table(Recipe, TokenizerOptions):
         for each in by_split.values():
             seen += each
         earlier = _root(kit) if kit.facts else None
-        root = Settler(self._choices, self.proto, self.batch_size > 1).root(seen, earlier)
-        checks.check_columns(root, None if earlier else seen, self._choices)
-        checks.check_features(RowCodec(root, self.proto, self.batch_size).schema)
+        root = TypeChooser(self._choices, self.proto, self.batch_size > 1).root(seen, earlier)
+        column_types.check_columns(root, None if earlier else seen, self._choices)
+        column_types.check_features(RowCodec(root, self.proto, self.batch_size).schema)
         return {"columns": msgspec.to_builtins(root), "original": original or "", "sizes": sizes}
-
-    def cut(self, kit: Kit) -> Cut:
-        return row_batches.cut(self.batch_size, kit.facts["sizes"])
 
     def record_schema(self, kit: Kit) -> Schema:
         return RowCodec(_root(kit), self.proto, self.batch_size).schema
@@ -145,7 +136,7 @@ class Table(Recipe, TokenizerOptions):
                 rows, conformer = self._conform(some, root)
                 first, start, bad = start, start + len(some), sorted(conformer.problems)
                 if bad:
-                    texts = objects.shown(lists.whole(some[_ROW].take(bad)))
+                    texts = staging.shown(lists.whole(some[_ROW].take(bad)))
                     for row, text in zip(bad, texts, strict=True):
                         problem = conformer.problems[row]
                         block.reject(first + row, problem.what, problem.fix, text)

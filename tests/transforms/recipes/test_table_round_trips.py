@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.transforms.recipes.helpers.table import regular_json
+from corpusmill.transforms.recipes.helpers.table import staging
 from tests.jobs import build, main, rows, shard_bytes
 from tests.transforms.recipes.tabular import batches_of, fewer, jsonl, rejects, write
 
@@ -137,11 +137,11 @@ def test_arrows_json_parser_reads_as_pythons_does(tmp_path, usual, odd):
             tmp_path, "a.jsonl", "".join(f'{{"x": {x}}}\n' for x in [usual] * 200 + [last])
         )
 
-    with mock.patch.object(regular_json, "parse_like", wraps=regular_json.parse_like) as parse:
+    with mock.patch.object(staging, "_parse_like", wraps=staging._parse_like) as parse:
         outcome(tmp_path, path(usual), block_size=None)
-    assert regular_json.parse_like(*parse.call_args.args) is not None
+    assert staging._parse_like(*parse.call_args.args) is not None
     for each in map(path, odd):
-        with mock.patch.object(regular_json, "parse_like", return_value=None):
+        with mock.patch.object(staging, "_parse_like", return_value=None):
             expected = outcome(tmp_path, each, block_size=None)
         assert outcome(tmp_path, each, block_size=None) == expected
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import PADDING
-from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Feature, Records
 from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers.sequences import Sequences
+from corpusmill.transforms.recipes.recipe import misfit
 
 LOSS_MASK = "loss_mask"
 BATCH_TOKENS = 1 << 18  # about the ids in each batch of records
@@ -121,8 +121,7 @@ class Packer:
         if self.packing != "best-fit":
             return replace(Placement.of_rows(np.ones(len(sizes), np.int64)), size=sizes)
         if not np.array_equal(sizes, lists.lengths(records[self._segment_ids])):
-            what = f"these are not packed records: {self._segment_ids} has the wrong length"
-            raise DataError(what, "Add --recipe none to see the features as they are.")
+            raise misfit("packed records", f"{self._segment_ids} has the wrong length")
         numbers, bounds = lists.values(records[self._segment_ids]), lists.bounds_of(sizes)
         edges = np.union1d(np.flatnonzero(np.diff(numbers)) + 1, bounds)
         pieces = Placement.of_windows(numbers[edges[:-1]], edges, bounds[:-1], bounds[1:])

@@ -1,20 +1,39 @@
 """--batch-size: a fixed number of rows in each record."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field, PositiveInt
 
 from corpusmill.schemas import lists
+from corpusmill.schemas.options import Flag
 from corpusmill.transforms.recipes.block import Cut, Placement
+from corpusmill.transforms.recipes.recipe import Kit, Recipe
 
 SIZE = "/size"  # the staged column of each row's size, in units of about four bytes
 _SLICE = 1 << 20
 
 
-def weights(rows: pa.Table, batch_size: int) -> np.ndarray:
-    """Rows that share records count 1 each, so that blocks can end where records do."""
-    return lists.to_numpy(rows[SIZE]) if batch_size == 1 else np.ones(len(rows), np.int64)
+class BatchedRows(Recipe):
+    """It stages SIZE, and its fact "sizes" is the sum of its rows' `measure`."""
+
+    cannot_remove = None
+
+    batch_size: Annotated[PositiveInt, Flag("N")] = Field(1, description="rows in each record")
+
+    def weights(self, rows: pa.Table) -> np.ndarray:
+        """Rows that share records count 1 each, so that blocks can end where records do."""
+        return lists.to_numpy(rows[SIZE]) if self.batch_size == 1 else np.ones(len(rows), np.int64)
+
+    def cut(self, kit: Kit) -> Cut:
+        """Blocks of the usual size. A run of the largest rows makes one 8 times that at most."""
+        if self.batch_size == 1:
+            return Cut()
+        rows, total, largest = kit.facts["sizes"]
+        row = max(total // max(rows, 1), largest // 8, 1)
+        return Cut(size=max(Cut.size // row, 1), multiple=self.batch_size)
 
 
 def measure(rows: pa.Table) -> list[int]:
@@ -25,15 +44,6 @@ def measure(rows: pa.Table) -> list[int]:
 
 def add_measures(one: Sequence[int], other: Sequence[int]) -> list[int]:
     return [one[0] + other[0], one[1] + other[1], max(one[2], other[2])]
-
-
-def cut(batch_size: int, measured: Sequence[int]) -> Cut:
-    """Blocks of about the usual size. A run of the largest rows makes one 8 times that at most."""
-    if batch_size == 1:
-        return Cut()
-    rows, total, largest = measured
-    row = max(total // max(rows, 1), largest // 8, 1)
-    return Cut(size=max(Cut.size // row, 1), multiple=batch_size)
 
 
 def slices(rows: pa.Table, features: int = 1) -> Iterator[pa.Table]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from corpusmill.schemas import lists
 from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.helpers.bert.layout import ANSWERS, POSITIONS, WEIGHTS
+from corpusmill.transforms.recipes.helpers.bert.frames import ANSWERS, POSITIONS, WEIGHTS
 from corpusmill.transforms.recipes.helpers.bert.pairs import SPECIALS
 from corpusmill.transforms.recipes.helpers.bert.vocabulary import ordinary_ids, special_ids
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer

@@ -1,23 +1,29 @@
-"""What the whole input settles: the tasks, their labels, the entity types and the chunk tags."""
+"""What the whole input decides: the tasks, their labels, the entity types and the chunk tags."""
 
 import re
-from collections.abc import Iterable
-from typing import Self
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, Self
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.recipes.helpers.labels.files import file_name
+from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.transforms.recipes.helpers.labels.census import Census, survey_labels
+from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels
-from corpusmill.transforms.recipes.helpers.relations.pairs import NEGATIVE
+from corpusmill.transforms.recipes.helpers.relations.entity_pairs import NEGATIVE, READY
+from corpusmill.transforms.recipes.helpers.relations.sentence import UNTYPED
 from corpusmill.transforms.recipes.recipe import Kit
 
 NO_RELATION = "no_relation"  # the class of negatives, where the input has none
 # What corpora call the no-relation class, in letters alone, from the surest name down.
 _SPELLINGS = ("norelation", "na", "none", "unrelated", "other")
+_NO_ID = "<none>"
+_COUNTED = ("path", "tags", *READY)
 
 
 class Facts(msgspec.Struct):
@@ -68,3 +74,97 @@ def negative_label(labels: Labels) -> str:
 def no_relation(names: Iterable[str]) -> str | None:
     known = {re.sub(r"[\s_/-]", "", name).casefold(): name for name in sorted(names, reverse=True)}
     return next((known[name] for name in _SPELLINGS if name in known), None)
+
+
+def survey_pairs(rows: pa.Table) -> dict[str, Any]:
+    held = {name: int(np.count_nonzero(lists.lengths(rows[name]))) for name in _COUNTED}
+    types = pa.chunked_array([*rows["type1"].chunks, *rows["type2"].chunks], pa.large_string())
+    return {
+        "labels": survey_labels(rows["label"]),
+        "types": survey_labels(types),
+        "tags": survey_labels(lists.whole(rows["tags"]).flatten()),
+        "held": held | {"pairs": len(rows)},
+    }
+
+
+def settle_pairs(
+    surveys: Iterator[tuple[str, Any]],
+    kit: Kit,
+    files: LabelFiles,
+    unlabelled: str | None,
+    *,
+    has_vocabulary: bool,
+) -> Facts:
+    earlier = Facts.of(kit) if kit.facts else None
+    tasks = dict(earlier.tasks) if earlier else {}
+    censuses = {
+        task: Census(f"the label of {task}" if task else "the label", unlabelled)
+        for task in map(task_of, kit.splits)
+    }
+    types, tags, held = Census("the entity type"), Census("the chunk tag"), Counter[str]()
+    for split, survey in surveys:
+        censuses[task_of(split)].add(split, survey["labels"])
+        types.add(split, survey["types"])
+        tags.add(split, survey["tags"])
+        held.update(survey["held"])
+    ready = [name for name in READY if held[name] or (earlier and name in earlier.ready)]
+    worded = held["word_ids"] < held["pairs"] or (earlier and "word_ids" not in earlier.ready)
+    if "word_ids" in ready and worded and not has_vocabulary:
+        raise DataError(
+            "some pairs have word_ids and others only tokens, whose ids would clash with them",
+            "Give the vocabulary of the word_ids with --vocab, or build the two kinds apart.",
+        )
+    notices = [*_held_notices(held), *types.lookalikes(), *tags.lookalikes()]
+    for task, census in censuses.items():
+        adding = task in tasks
+        if adding:
+            tasks[task] = tasks[task].grown(census.rows)
+        else:
+            tasks[task] = _labels(census.rows, files.names(task, kit.assets))
+        tasks[task] = tasks[task].leaving_out(unlabelled)
+        census.rename(NEGATIVE, negative_label(tasks[task]))
+        notices += census.notices(tasks[task], adding=adding)
+        if not adding and len(censuses) > 1 and f"{task}.train".lstrip(".") not in kit.splits:
+            splits = ", ".join(split for split in kit.splits if task_of(split) == task)
+            notices.append(f"{splits}: this is a task of its own, with no train split.")
+    if earlier:
+        return Facts(tasks, earlier.types, earlier.tags, ready, notices)
+    return Facts(tasks, _from_1(types.rows), _from_1(tags.rows), ready, notices)
+
+
+def check_label_files(files: LabelFiles, kit: Kit, *, negatives: bool) -> None:
+    tasks = dict.fromkeys([*kit.facts.get("tasks", ()), *map(task_of, kit.splits)])
+    for task, path in files.paths.items():
+        if task not in tasks:
+            what = f"--labels is for {f'the task {task!r}' if task else 'splits with no task'}"
+            fix = f"Write TASK=FILE for one of {', '.join(tasks)}." if any(tasks) else ""
+            raise UsageError(f"{what}, and the job has none", fix or "Give the FILE alone.")
+        names = files.names(task, kit.assets) or []
+        if negatives and no_relation(names) is None:
+            what = "--negatives needs a no-relation class, and the label file has none"
+            raise UsageError(what, "Add no_relation as its first line.", file=path)
+
+
+def _labels(seen: Mapping[str, int], names: list[str] | None) -> Labels:
+    if names:
+        return Labels.listed(names, seen)
+    named = {no_relation(seen) or NO_RELATION if each == NEGATIVE else each for each in seen}
+    return Labels.found(named, no_relation(named))
+
+
+def _from_1(seen: Collection[str]) -> Labels:
+    return Labels.named([_NO_ID, *sorted(seen, key=lambda name: (name != UNTYPED, name))])
+
+
+def _held_notices(held: Counter[str]) -> Iterator[str]:
+    pairs = held["pairs"]
+    if (bare := pairs - held["path"] - held["spath_ids"]) > 0:
+        some = "The input has" if bare == pairs else f"{bare:,} of {pairs:,} pairs have"
+        yield f"{some} no dependency heads, so spath_ids is all 0."
+    for name in ("tags", "chunks", "et_ids1", "et_ids2", "position_ids1", "position_ids2"):
+        if 0 < held[name] < pairs:
+            yield (
+                f"Only {held[name]:,} of {pairs:,} pairs come with "
+                f"{'chunk tags' if name == 'tags' else name}. The others' ids are computed, so one "
+                "id may stand for two things."
+            )

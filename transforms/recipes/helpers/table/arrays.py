@@ -16,6 +16,7 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.example import features as example
 
 CELLS = pa.string()  # CSV's text, which may spell numbers. Real strings are large strings.
+TIMES = ("timestamp", "date", "time", "duration")
 _VARIANT = {b"variant": b""}
 _KINDS = {
     "null": pa.types.is_null,
@@ -132,3 +133,7 @@ class Runs:
         buffers = [bitmap(self.present), pa.py_buffer(np.ascontiguousarray(self.bounds, np.int64))]
         held = pa.large_list(flat.type)
         return pa.Array.from_buffers(held, len(self.present), buffers, children=[flat])
+
+
+def ticks(times: pa.Array) -> pa.Array:
+    return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64()).cast(pa.int64())

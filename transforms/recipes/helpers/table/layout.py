@@ -6,21 +6,48 @@ among others, where the values lie end to end and NAME_nulls says which of them 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.example import features as example
-from corpusmill.schemas.schema import Feature, Kind, Raw, Records
-from corpusmill.transforms.recipes.helpers.table import arrays, tensors
+from corpusmill.schemas.schema import Feature, Kind, Raw, Records, Schema
+from corpusmill.transforms.recipes.helpers.table import arrays
 from corpusmill.transforms.recipes.helpers.table.arrays import Runs
 from corpusmill.transforms.recipes.helpers.table.choices import Path
-from corpusmill.transforms.recipes.helpers.table.nodes import Node
+from corpusmill.transforms.recipes.helpers.table.column_types import Node
+from corpusmill.transforms.recipes.helpers.table.conforming import stored_type
 from corpusmill.transforms.recipes.helpers.table.survey import filled
-from corpusmill.transforms.recipes.helpers.table.values import stored_type
 
 _KINDS: dict[pa.DataType, Kind] = {pa.int64(): "int64", pa.float32(): "float"}
+
+
+class RowCodec:
+    """A batch of rows is laid out as any list of records is."""
+
+    def __init__(self, root: Node, proto: str | None, batch_size: int) -> None:
+        self.root, self._batched = root, batch_size > 1
+        stepped = any(each.steps for each in root.children)
+        top = Node("", "list", children=[root]) if self._batched else root
+        self._layout = layout_of(top, Place(sequence=proto == "sequence" and not stepped))
+        # By name, since the order in which keys first appear can depend on the batches.
+        features = tuple(sorted(self._layout.features, key=attrgetter("key")))
+        self.schema = Schema(features, "sequence" if stepped or proto == "sequence" else "example")
+
+    def encode(self, rows: pa.StructArray, groups: np.ndarray) -> Records:
+        """A record for the rows between each two of the bounds `groups`."""
+        runs = Runs(groups, np.ones(len(groups) - 1, bool))
+        return self._layout.encode(runs.wrap(rows) if self._batched else rows, runs)
+
+    def decode(self, records: Records) -> pa.StructArray:
+        found = self.decode_as_stored(records)
+        return found.flatten() if self._batched else found
+
+    def decode_as_stored(self, records: Records) -> pa.Array:
+        """Each record's row, or its list of rows."""
+        return self._layout.decode({key: lists.whole(each) for key, each in records.items()})[0]
 
 
 @dataclass(frozen=True)
@@ -211,7 +238,7 @@ class _Tensors(Layout):
         present = example.valid(array)
         if not self._listed:
             array, runs = array.drop_null(), Runs.singles(present)
-        shapes, numbers = tensors.flatten(array, self._depth)
+        shapes, numbers = _flattened(array, self._depth)
         bounds = lists.bounds_of(shapes.prod(1))[runs.bounds] * numbers.itemsize
         data = wire.binary(numbers, bounds).filter(runs.present)
         return {
@@ -226,7 +253,7 @@ class _Tensors(Layout):
         shapes = lists.to_numpy(lengths).reshape(-1, self._rank)
         data = bytes(wire.contents(records[self._data.name].flatten()))
         present = self._nulls.present(records, runs)
-        found = tensors.nest(shapes[present], np.frombuffer(data, self._dtype), self._depth)
+        found = _nested(shapes[present], np.frombuffer(data, self._dtype), self._depth)
         return arrays.spread(found, present if self._listed else runs.present), runs
 
 
@@ -266,3 +293,28 @@ class _Steps(Layout):
                 items = lists.from_offsets(items, np.arange(len(items) + 1))
             steps[each.name] = arrays.spread(items, np.repeat(runs.present, sizes))
         return own.wrap(self._item.decode(steps)[0]), own
+
+
+def _flattened(tensors: pa.Array, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each tensor's shape, and their numbers. A null's shape is all 0, a single value's [1]."""
+    if not depth:
+        return example.valid(tensors).astype(np.int64)[:, None], _numbers(tensors.drop_null())
+    shapes = np.zeros((len(tensors), depth), np.int64)
+    bounds, items = np.arange(len(tensors) + 1), tensors
+    for axis in range(depth):
+        items, runs = Runs.of(items)
+        reached = np.diff(bounds) > 0
+        shapes[reached, axis] = runs.sizes[bounds[:-1][reached]]
+        bounds = runs.bounds[bounds]
+    return shapes, _numbers(items)
+
+
+def _nested(shapes: np.ndarray, numbers: np.ndarray, depth: int) -> pa.Array:
+    items = lists.from_numpy(numbers)
+    for axis in reversed(range(depth)):
+        items = lists.from_lengths(items, np.repeat(shapes[:, axis], shapes[:, :axis].prod(1)))
+    return items
+
+
+def _numbers(items: pa.Array) -> np.ndarray:
+    return np.ascontiguousarray(lists.to_numpy(items))

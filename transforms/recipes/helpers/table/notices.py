@@ -6,7 +6,7 @@ from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.readers.helpers.columns import fold
 from corpusmill.transforms.recipes.helpers.numerals import rounding_notices
-from corpusmill.transforms.recipes.helpers.table.nodes import Node
+from corpusmill.transforms.recipes.helpers.table.column_types import Node
 
 _NAMED = 5
 _SEQUENCE_KEYS = {"context", "feature_lists"}

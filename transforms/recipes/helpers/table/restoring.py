@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from corpusmill.schemas.example import features as example
 from corpusmill.transforms.recipes.helpers.table import arrays
-from corpusmill.transforms.recipes.helpers.table.arrays import Runs
-from corpusmill.transforms.recipes.helpers.table.nodes import Node
-from corpusmill.transforms.recipes.helpers.table.values import TIMES
+from corpusmill.transforms.recipes.helpers.table.arrays import TIMES, Runs
+from corpusmill.transforms.recipes.helpers.table.column_types import Node
 
 _AVRO_SCHEMA = b"avro.schema"
 _PLAIN = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "bytes": pa.large_binary()}

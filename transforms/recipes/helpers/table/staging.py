@@ -1,12 +1,13 @@
-"""A reader's batch as one array of staged values, with a record for each row.
+"""A reader's batch as one array of staged values, with a record for each row, and back to objects.
 
 A column that is left out stays as nulls, so that an error can name the columns that exist.
 """
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from types import NoneType
 from typing import Any
 
@@ -14,6 +15,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import json as arrow_json
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
@@ -21,12 +23,13 @@ from corpusmill.schemas.example import features as example
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.readers.helpers.json_batch import JsonBatch
-from corpusmill.transforms.recipes.helpers.table import arrays, regular_json
-from corpusmill.transforms.recipes.helpers.table.arrays import CELLS, Runs
+from corpusmill.transforms.recipes.helpers.table import arrays
+from corpusmill.transforms.recipes.helpers.table.arrays import CELLS, TIMES, Runs, ticks
 from corpusmill.transforms.recipes.helpers.table.choices import Choices, Path, dotted
 
 LEFT_OUT_NAMES = 200
 _SAMPLE_ROWS = 32
+_MINUS_ZERO = re.compile(rb"-0(?![.eE\d])")  # an integer, so it has no sign
 
 
 class _Huge(str):
@@ -92,7 +95,7 @@ def _regular(batch: JsonBatch, choices: Choices) -> pa.StructArray | None:
     sample = _Objects(choices).records(rows, (), 0)
     if sample.nbytes * len(batch) > 16 * len(data) * _SAMPLE_ROWS:  # mostly nulls
         return None
-    return regular_json.parse_like(sample, data, len(batch))
+    return _parse_like(sample, data, len(batch))
 
 
 def _as_asked(names: list[str], choices: Choices) -> list[str]:
@@ -208,3 +211,114 @@ def _json(value: Any) -> str | None:
 
 def _spelt_if_huge(value: Any) -> Any:
     return _Huge(value) if type(value) is int and not -(2**63) <= value < 2**63 else value
+
+
+def _parse_like(sample: pa.StructArray, data: bytes, rows: int) -> pa.StructArray | None:
+    """Arrow's JSON parser, for a batch whose rows all have the keys and the types of a sample.
+
+    It makes no Python object, but reads some values in its own way. Those batches are declined.
+    """
+    if not _is_regular(sample):
+        return None
+    try:
+        table = arrow_json.read_json(
+            pa.BufferReader(data),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            arrow_json.ParseOptions(
+                pa.schema(_short(sample.type)), unexpected_field_behavior="error"
+            ),
+        )
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != rows:
+        return None
+    found = lists.whole(table.to_struct_array()).cast(sample.type)
+    for numbers in _floats(found):
+        # A large one may have been written as an integer, and NaN in a way that JSON refuses.
+        if not (np.abs(numbers) < 2**53).all():
+            return None
+        if np.signbit(numbers[numbers == 0]).any() and _MINUS_ZERO.search(data):
+            return None
+    return found
+
+
+def _is_regular(array: pa.Array) -> bool:
+    """Whether it has no variant, no record without fields, and no list without values."""
+    (kind, values), *others = arrays.members(array).items()
+    if others or values.type != array.type:
+        return False
+    if kind == "record":
+        return array.type.num_fields > 0 and all(map(_is_regular, array.flatten()))
+    return kind != "list" or (array.type.value_type != pa.null() and _is_regular(array.flatten()))
+
+
+def _floats(array: pa.Array) -> Iterator[np.ndarray]:
+    if array.type == pa.float64():
+        yield arrays.numbers_of(array)
+    elif pa.types.is_nested(array.type):
+        for inner in array.flatten() if pa.types.is_struct(array.type) else [array.flatten()]:
+            yield from _floats(inner)
+
+
+def _short(held: pa.DataType) -> pa.DataType:
+    """The parser makes no large lists."""
+    if pa.types.is_struct(held):
+        return pa.struct([each.with_type(_short(each.type)) for each in held])
+    return pa.list_(_short(held.value_type)) if pa.types.is_large_list(held) else held
+
+
+def identities(batch: Batch, choices: Choices) -> list[bytes]:
+    """Each row's kept columns, in whatever order they stand."""
+    if batch.form != "objects":
+        rows = _objects(stage(batch, choices, ()))
+        return list(map(msgspec.msgpack.Encoder(order="sorted").encode, rows))
+    rows = batch.objects()
+    if choices.keep or choices.drop:
+        rows = [_kept(row, (), choices) for row in rows]
+    texts = map(msgspec.json.Encoder(order="sorted").encode, rows)
+    # msgspec writes NaN and the infinities as null too.
+    return [
+        json.dumps(row, sort_keys=True).encode() if b"null" in text else text
+        for row, text in zip(rows, texts, strict=True)
+    ]
+
+
+def shown(staged: pa.StructArray) -> list[str]:
+    return [json.dumps(row, ensure_ascii=False, default=str) for row in _objects(staged)]
+
+
+def _kept(value: Any, path: Path, choices: Choices) -> Any:
+    if isinstance(value, dict):
+        keys = (key for key in value if choices.takes((*path, key)))
+        return {key: _kept(value[key], (*path, key), choices) for key in keys}
+    return [_kept(each, path, choices) for each in value] if isinstance(value, list) else value
+
+
+def _objects(staged: pa.Array) -> list[Any]:
+    """A record's null fields are left out, since its batch decides which those are."""
+    first, *others = (_of_kind(*each) for each in arrays.members(staged).items())
+    for more in others:
+        first = [
+            mine if theirs is None else theirs for mine, theirs in zip(first, more, strict=True)
+        ]
+    return first
+
+
+def _of_kind(kind: str, values: pa.Array) -> list[Any]:
+    found: list[Any]
+    if kind == "record":
+        found = [{} for _ in range(len(values))]
+        for key, field in arrays.fields_of(values).items():
+            for record, value in zip(found, _objects(field), strict=True):
+                if value is not None:
+                    record[key] = value
+    elif kind == "list":
+        items, runs = Runs.of(values)
+        flat = _objects(items)
+        found = [flat[start:stop] for start, stop in pairwise(runs.bounds.tolist())]
+    else:
+        return (ticks(values) if kind in TIMES else values).to_pylist()
+    return [
+        each if there else None for each, there in zip(found, example.valid(values), strict=True)
+    ]

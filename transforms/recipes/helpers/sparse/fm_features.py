@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists, wire
-from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.schema import Feature, Raw, Records, Schema, Sparse
+from corpusmill.transforms.recipes.recipe import misfit
 
 INDICES, VALUES, SHAPE, LABELS = "fm_feat_indices", "fm_feat_values", "fm_feat_shape", "labels"
 CORE = (
@@ -71,7 +71,7 @@ def to_rows(records: Records, base: int) -> pa.Table:
         try:
             columns["id"] = _items(records, "id", counts).cast(pa.large_string())
         except pa.ArrowInvalid:
-            raise _misfit("an id is not UTF-8") from None
+            raise misfit("sparse rows", "an id is not UTF-8") from None
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
@@ -90,9 +90,4 @@ def _raw(records: Records, name: str, dtype: str, wanted: np.ndarray) -> np.ndar
 
 def _require(holds: np.ndarray, otherwise: str) -> None:
     if not holds.all():
-        raise _misfit(otherwise)
-
-
-def _misfit(reason: str) -> DataError:
-    what = f"a record does not hold the sparse rows that it says it does: {reason}"
-    return DataError(what, "Add --recipe none to see the features as they are.")
+        raise misfit("sparse rows", otherwise)

@@ -6,10 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Records
 from corpusmill.transforms.recipes.helpers.texts import text_rows
-from corpusmill.transforms.recipes.recipe import Span
+from corpusmill.transforms.recipes.recipe import Span, misfit
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 
@@ -90,8 +89,5 @@ def _matrices(records: Records) -> tuple[np.ndarray, np.ndarray]:
     count = len(records["output"])
     inputs, outputs = (lists.values(records[n]).reshape(count, -1) for n in ("input", "output"))
     if not np.array_equal(inputs[:, 1:], outputs[:, :-1]):
-        raise DataError(
-            "these are not CTRL's records: `input` is not `output` behind a control code",
-            "Add --recipe none to see the features as they are.",
-        )
+        raise misfit("CTRL's records", "`input` is not `output` behind a control code")
     return inputs, outputs

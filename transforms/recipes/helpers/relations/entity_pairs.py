@@ -55,6 +55,14 @@ def pair_table(batch: Batch, *, negatives: bool) -> pa.Table:
     return table.append_column("path", _paths(table, heads, owners, batch))
 
 
+def reject_foreign_ids(rows: pa.Table, batch: Batch, size: int) -> None:
+    ids = lists.values(rows["word_ids"])
+    owners = np.repeat(lists.to_numpy(rows[SOURCE_ROW]), lists.lengths(rows["word_ids"]))
+    for at in np.flatnonzero((ids < 0) | (ids >= size)).tolist():
+        what = f"word_ids holds {ids[at]}, and the vocabulary has {size:,} ids"
+        batch.reject(owners[at], what, "Give --vocab the file that the ids came from.")
+
+
 def _with_pairs(batch: Batch, negatives: bool) -> tuple[list[Sentence], list[int]]:
     """The sentences that have a pair, and the row of each."""
     kept: list[Sentence] = []

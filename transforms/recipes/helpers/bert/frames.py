@@ -5,11 +5,11 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Records
 from corpusmill.transforms.recipes.helpers.bert.pairs import Pairs
 from corpusmill.transforms.recipes.helpers.bert.text import Corpus, Units
 from corpusmill.transforms.recipes.helpers.bert.vocabulary import special_ids
+from corpusmill.transforms.recipes.recipe import misfit
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 BY_TOKEN = IDS, REAL, SEGMENTS = "input_ids", "input_mask", "segment_ids"
@@ -59,13 +59,13 @@ def unmasked_sides(records: Records) -> list[pa.Array]:
     sizes, masks = lists.lengths(records[IDS]), lists.lengths(records[WEIGHTS])
     for names, expected in (BY_TOKEN, sizes), (BY_MASK, masks):
         if any(not np.array_equal(lists.lengths(records[name]), expected) for name in names):
-            raise _not_bert(f"{', '.join(names)} differ in length")
+            raise misfit("BERT's records", f"{', '.join(names)} differ in length")
     ids, real, segments = (lists.values(records[name]) for name in BY_TOKEN)
     positions, answers, weights = (lists.values(records[name]) for name in BY_MASK)
     bounds, used = lists.bounds_of(sizes), weights != 0
     rows, positions = np.repeat(np.arange(len(sizes)), masks)[used], positions[used]
     if ((positions < 0) | (positions >= sizes[rows])).any():
-        raise _not_bert(f"one of {POSITIONS} lies outside its record")
+        raise misfit("BERT's records", f"one of {POSITIONS} lies outside its record")
     ids = ids.copy()
     ids[bounds[rows] + positions] = answers[used]
 
@@ -76,11 +76,6 @@ def unmasked_sides(records: Records) -> list[pa.Array]:
     ids, starts = ids[real != 0], lists.bounds_of(first + second)
     middles = starts[:-1] + first
     if (first < 2).any() or (ids[middles - 1] != ids[starts[1:] - 1]).any():
-        raise _not_bert(f"{IDS} is not [CLS] A [SEP] B [SEP]")
+        raise misfit("BERT's records", f"{IDS} is not [CLS] A [SEP] B [SEP]")
     spans = (starts[:-1] + 1, first - 2), (middles, np.maximum(second - 1, 0))
     return [lists.from_lengths(ids[lists.spans(start, size)], size) for start, size in spans]
-
-
-def _not_bert(why: str) -> DataError:
-    fix = "Add --recipe none to see the features as they are."
-    return DataError(f"these are not BERT's records: {why}", fix)
