@@ -128,8 +128,8 @@ class Block:
         `rows` is needed where some rows are counted by another block, or have no first piece.
         """
         self.placement = placement
-        rows = np.count_nonzero(placement.offset == 0) if rows is None else rows
-        self.counts.write(rows=int(rows), tokens=placement.tokens.sum())
+        rows = int(np.count_nonzero(placement.offset == 0)) if rows is None else rows
+        self.counts.write(rows=rows, tokens=placement.tokens.sum())
 
     def drop(self, rows: np.ndarray, reason: str, *, tokens: int = 0) -> None:
         """Counts sound rows, given by number, that make no record, and keeps the reason."""

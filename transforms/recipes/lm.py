@@ -202,7 +202,7 @@ class Lm(Recipe, TokenizerOptions):
             return self._packer(kit).cut(texts, block.skip, block.skip + kept)
         [texts] = admit(block, [texts], [self._limit], self.too_long)
         if self.packing == "best-fit":
-            block.counts.note("documents longer than a window", np.sum(texts.sizes > self.window))
+            block.counts.note("documents longer than a window", (texts.sizes > self.window).sum())
         return self._packer(kit).pack(block, texts)
 
     def _sequences(self, rows: pa.Table) -> Sequences:

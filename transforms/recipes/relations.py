@@ -146,7 +146,7 @@ class Relations(Recipe, TokenizerOptions):
             features.written_pairs(block, facts, self.length), _BATCH_TOKENS
         ):
             context = features.pair_features(rows, facts, block.split, self.length)
-            block.counts.note(UNLABELLED, np.sum(context["label"] < 0))
+            block.counts.note(UNLABELLED, (context["label"] < 0).sum())
             records = {name: lists.from_matrix(context[name]) for name in _CONTEXT}
             for name, steps in self._token_features(rows, facts).items():
                 if self.proto == "raw":

@@ -151,7 +151,7 @@ def test_broken_semeval_text_names_its_line(tmp_path, old, new, message):
         (SPERT | {"relations": [{"type": "x", "head": -1, "tail": 1}]}, "joins entities -1"),
         (TAGGED | {"tags": ["Boss"] * 6}, "not a BIO"),
         (DYGIE | {"relations": [[], [[0, 0, 6, 6, "x"]]]}, "its sentence has"),
-        (DYGIE | {"ner": [[]]}, "ner has 1 lists"),
+        (DYGIE | {"ner": [[]]}, "ner has 1 list"),
         ({"text": "Mira"}, "its columns are text"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from corpusmill.transforms.recipes.block import Block
 
 TOO_LONG, UNTRAINED = "too long", "no trained token"  # reasons for a drop
 TRUNCATED_ROWS = "truncated rows"  # a note
-Lists = pa.Array | pa.ChunkedArray
+Lists: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ def read_tokenized(batch: Batch, ids: str, mask: str | None, vocabulary: int) ->
                 found[0][row] = found[1][row] = []
     sizes = np.fromiter(map(len, found[0]), np.int64, len(rows))
     values, *flags = (np.fromiter(chain.from_iterable(x), np.uint32, sizes.sum()) for x in found)
-    return Sequences(np.arange(len(rows)), sizes, values, *(x.astype(np.uint8) for x in flags))
+    return Sequences(
+        np.arange(len(rows)), sizes, values, flags[0].astype(np.uint8) if mask else None
+    )
 
 
 def unframed(found: Sequences, bos: int | None, eos: int) -> tuple[Sequences, np.ndarray]:
