@@ -9,18 +9,21 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.addition import plan_addition
 from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.planning import plan_rows
 from corpusmill.schemas.counts import Counts
-from corpusmill.schemas.manifest import Build, Input, Manifest, Shard, StoredFile
+from corpusmill.schemas.manifest import MANIFEST, Build, Input, Manifest, Shard, StoredFile
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import Materials
+from corpusmill.transforms.plan import PART_SIZE
 from corpusmill.transforms.recipes.block import Cut
 from corpusmill.transforms.staging import blocks, parts, shards
-from corpusmill.transforms.staging.pieces import Extent, Piece
-from corpusmill.transforms.staging.runs import Run
+from corpusmill.transforms.staging.chunks import Chunk, Extent, number_chunks
+from corpusmill.transforms.staging.payloads import StagedBlock
 
 FILES = 200_000
 # As measured on the benchmarks' English with GPT-2.
@@ -43,8 +46,9 @@ def real_files(folder: Path, count: int) -> Iterator[tuple[str, int]]:
     job = Job(recipe="lm", input=folder / "in", output=folder / "out", tokenizer="bytes")
     inputs = list_inputs(job.sources, job.output, [])
     yield "files listed", len(inputs)
-    yield "parts", len(list(parts.divide(inputs, set(), parts.PART_SIZE, 1)))
+    yield "parts", len(list(parts.divide(inputs, set(), PART_SIZE, 1)))
     dataset = Dataset(job.output, manifest_of(job, inputs[:-1], []))
+    storage.write_bytes(storage.join(job.output, MANIFEST), dataset.manifest.to_bytes())
     yield "new files", len(plan_addition(job, Materials(None, {}), inputs, dataset, []).inputs)
 
 
@@ -55,27 +59,29 @@ def simulated(size: int, count: int) -> Iterator[tuple[str, int]]:
     planned = list(parts.divide(inputs, set(paths), 32 << 20, 1))
     yield "parts", len(planned)
 
-    pieces = []
+    chunks = []
     for part in planned:
         tokens, path = int(part.size / BYTES_A_TOKEN), part.inputs[0].path
         extents = {"train": Extent(tokens, path, path, tokens)}
         staged = f"{WORK}/{part.number:024}-0.rows"
-        pieces.append(Piece(staged, extents, Counts(1, tokens_read=tokens), 0, part=part.number))
+        chunks.append(Chunk(staged, extents, Counts(1, tokens_read=tokens), 0, part=part.number))
     del planned
-    cut = blocks.divide(blocks.in_order(pieces), "train", Cut(within_rows=True))
+    cut = blocks.divide_stream(number_chunks(chunks), "train", Cut(within_rows=True))
     sizes = [block.stop - block.start for block in cut]
     yield "blocks", len(sizes)
-    yield "tokens left out", sum(piece.counts.tokens_read for piece in pieces) - sum(sizes)
+    yield "tokens left out", sum(piece.counts.tokens_read for piece in chunks) - sum(sizes)
 
-    del pieces
-    runs = []
+    del chunks
+    staged_blocks = []
     for n, records in enumerate(-(-tokens // 1024) for tokens in sizes):
-        run = Run("train", n, f"{WORK}/blocks/train-{n}.records", records, records * BYTES_A_RECORD)
-        runs.append(run)
-    records, written = sum(run.records for run in runs), []
+        block = StagedBlock(
+            "train", n, f"{WORK}/blocks/train-{n}.records", records, records * (BYTES_A_RECORD - 16)
+        )
+        staged_blocks.append(block)
+    records, written = sum(block.records for block in staged_blocks), []
     yield "records", records
-    count = -(-records * BYTES_A_RECORD // job.shard_size)
-    for n, slices in enumerate(shards.divide(runs, records, count)):
+    plan = plan_rows(job, ["train"])
+    for n, slices in enumerate(each.slices for each in shards.divide_records(staged_blocks, plan)):
         held, digest = sum(stop - start for _, start, stop in slices), "0" * 64
         index = StoredFile(name=f"train-{n:05}.tfindex", bytes=held * 15, sha256=digest)
         file = {"name": f"train-{n:05}.tfrecord", "bytes": held * BYTES_A_RECORD, "sha256": digest}

@@ -8,6 +8,8 @@ from corpusmill.transforms.readers.helpers.table_batch import TableBatch
 from corpusmill.transforms.readers.reader import Reader
 from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.steps.helpers.derived import with_column, with_rows
+from corpusmill.transforms.steps.step import CorpusStep, Drops, RowStep
 from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
@@ -15,17 +17,22 @@ __all__ = [
     "Batch",
     "Block",
     "Content",
+    "CorpusStep",
     "DataError",
     "Detokenizer",
+    "Drops",
     "Feature",
     "Kit",
     "Reader",
     "Reading",
     "Recipe",
     "Records",
+    "RowStep",
     "Schema",
     "Span",
     "TableBatch",
     "Tokenizer",
     "UsageError",
+    "with_column",
+    "with_rows",
 ]

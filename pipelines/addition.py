@@ -117,15 +117,29 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         # A file is judged by its content. An addition may be the first to skip a bad row.
         if before != now and not (name in paths and before and now) and name != "on_error":
             same = False
+            if name == "step":
+                yield f"the steps were {_flags(before)}, and are now {_flags(now)}"
+                continue
             yield f"{flag(name)} was {_spelt(before)}, and is now {_spelt(now)}"
     tokenizers = _without_commit(materials.spec), _without_commit(manifest.tokenizer)
     if same and (tokenizers[0] != tokenizers[1] or materials.digests != manifest.sources):
         named = [flag(name) for name in paths if getattr(job.layout, name)]
+        named += [flag(step.name) for step in job.steps if step.begins_with_path(step.argument)]
         yield f"the content of {' or '.join(named)} differs"
+    for name in materials.code if same else ():
+        if materials.code[name] != (manifest.code or {}).get(name, materials.code[name]):
+            yield f"the code of {name} has changed"
 
 
 def _without_commit(spec: TokenizerSpec | None) -> Any:
     return spec and (spec.kind, spec.settings | {"commit": None})
+
+
+def _flags(steps: list[str]) -> str:
+    pairs = (each.partition("=") for each in steps)
+    return (
+        shlex.join(word for name, _, text in pairs for word in (flag(name), text) if word) or "none"
+    )
 
 
 def _spelt(value: Any) -> str:

@@ -12,11 +12,11 @@ from corpusmill.dataset.dataset import Dataset, read_manifest
 from corpusmill.dataset.folder import claim, clear_work, locked
 from corpusmill.pipelines.addition import plan_addition
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.setting import (
-    Setting,
+from corpusmill.pipelines.planning import (
     checked_kit,
-    rules_of,
-    stage_setting,
+    outside_modules,
+    plan_launch,
+    plan_rows,
     try_first_rows,
 )
 from corpusmill.runners.events import Listener
@@ -25,9 +25,7 @@ from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, Manifest
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.staging.work import Work
-
-_MOST_LANES = 4  # each lane reads the whole file, so more gain little
+from corpusmill.transforms.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
             notices.append("An earlier build was stopped while publishing. That is finished now.")
         previous = read_manifest(folder)
         base = Dataset(folder, previous) if previous and not job.overwrite else None
-        materials = fetch_materials(job.layout, job.encoding, base)
+        materials = fetch_materials(job.layout, job.encoding, base, job.steps)
         if base:
             addition = plan_addition(job, materials, inputs, base, notices)
             if addition.moved:
@@ -58,17 +56,22 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
             if not (inputs := addition.inputs):
                 return Outcome("unchanged", addition.moved or previous, notices)
 
-        rules = rules_of(job, inputs, base.manifest if base else None)
-        kit = checked_kit(rules, materials, base)
-        notices += kit.tokenizer.notices() if kit.spec else []
-        try_first_rows(inputs, rules, kit)
-        claim(folder, rules.splits, previous)
-        lanes = min(launch.most_workers or _MOST_LANES, _MOST_LANES)
-        setting = stage_setting(job, folder, inputs, rules, materials, kit, previous, lanes)
-        with _tidying(setting.work, launch):
-            job_id = execute(setting, launch, listener)
+        plan = plan_rows(job, [each.split for each in inputs], base.manifest if base else None)
+        kit = checked_kit(plan, materials, base)
+        try_first_rows(inputs, plan, kit)
+        claim(folder, plan.splits, previous)
+        plan = plan_launch(job, plan, inputs, materials, kit, previous, launch)
+        effort = plan.recipe.effort + sum(step.effort for step in job.steps)
+        with _cleanup(plan):
+            job_id = launch.run(
+                partial(_graph, plan),
+                size=plan.size * effort,
+                work=plan.work,
+                listener=listener,
+                modules=outside_modules(job),
+            )
         manifest = read_manifest(folder)
-    if manifest and manifest.builds[-1].id == setting.work.launch:
+    if manifest and manifest.builds[-1].id == plan.launch:
         status: Any = "added" if base else "built"
         return Outcome(status, manifest, notices + manifest.builds[-1].notices, job_id)
     if wait and not launch.makes_template:
@@ -77,27 +80,22 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
     return Outcome("submitted", None, notices, job_id)
 
 
-def execute(setting: Setting, launch: Launch, listener: Listener | None) -> str | None:
-    work = setting.work
-    graph = partial(_graph, setting, launch.local)
-    size = work.size * work.rules.recipe.effort
-    return launch.run(graph, size=size, work=work.root, listener=listener)
+def _graph(plan: Plan, pipeline: Any) -> None:
+    # Beam's import is the launcher's to time.
+    from corpusmill.pipelines.build_graph import Build
+    from corpusmill.transforms.read import PlanParts
 
-
-def _graph(setting: Setting, local: bool, pipeline: Any) -> None:
-    from corpusmill.pipelines.build_graph import Passes  # Beam's import is the launcher's to time
-
-    _ = pipeline | Passes(setting, by_reference=local)
+    _ = pipeline | PlanParts(plan) | Build(plan)
 
 
 @contextlib.contextmanager
-def _tidying(work: Work, launch: Launch) -> Iterator[None]:
+def _cleanup(plan: Plan) -> Iterator[None]:
     """A failed job keeps its work for the next run, unless too little was at stake."""
     try:
         yield
     except CorpusmillError:
-        alone = launch.local and not storage.is_remote(work.folder)
-        pending = alone and storage.stat(storage.join(work.folder, PENDING))
-        if alone and not pending and work.size <= work.part_size:
-            clear_work(work.folder)
+        alone = plan.local and not storage.is_remote(plan.folder)
+        pending = alone and storage.stat(storage.join(plan.folder, PENDING))
+        if alone and not pending and plan.size <= plan.part_size:
+            clear_work(plan.folder)
         raise

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -19,10 +19,12 @@ from pydantic import (
 
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
-from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain
+from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain, flag
 from corpusmill.transforms.readers.reader import READERS, reader_fields, reader_options
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Recipe
+from corpusmill.transforms.steps import STEPS
+from corpusmill.transforms.steps.step import CorpusStep, Step
 
 # These say what to read and how to run. Every other option decides the dataset's bytes.
 _INCIDENTAL = {
@@ -53,6 +55,7 @@ class Job(Options):
     input: Annotated[Repeated, Flag("INPUT", path=True)] = ()
     output: Annotated[str, Flag("DIR", path=True)] = Field(min_length=1)
     beam: Repeated = ()
+    step: Repeated = ()  # in order, each as NAME or NAME=ARGUMENT
 
     split: Annotated[Repeated, Flag("NAME=INPUT", path=True)] = Field(
         (), description="a split from its own files; plain INPUTs are train"
@@ -108,10 +111,10 @@ class Job(Options):
     @model_validator(mode="before")
     @classmethod
     def _plain(cls, values: Any) -> Any:
-        """Takes paths as strings, and a table wherever NAME=VALUE may be repeated."""
+        """Takes paths as strings, a table wherever NAME=VALUE may be repeated, and steps."""
         if not isinstance(values, Mapping):
             return values
-        return {name.replace("-", "_"): plain(value) for name, value in values.items()}
+        return {name: plain(value) for name, value in with_steps(values).items()}
 
     @field_validator("encoding")
     @classmethod
@@ -124,7 +127,7 @@ class Job(Options):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        self.layout, self.reader_options  # noqa: B018 (checks these options now)
+        self.steps, self.reader_options  # noqa: B018 (checks these options now)
         if not self.sources:
             raise UsageError("there is no input", "Give files, folders or globs, or --split.")
         if self.shards and "shard_size" in self.model_fields_set:
@@ -146,7 +149,7 @@ class Job(Options):
         kind, extra = recipe_class(self.recipe), self.model_extra or {}
         known = [*kind.model_fields, *reader_fields(), *Job.model_fields]
         for name in sorted(extra.keys() - known):
-            near = suggest(name, known)
+            near = suggest(name, [*known, *STEPS])
             fix = f"{near}`corpusmill build {self.recipe} --help` lists the options."
             raise UsageError(f"the {self.recipe} recipe has no option {name!r}", fix)
         return kind.checked({name: extra[name] for name in extra if name in kind.model_fields})
@@ -155,6 +158,21 @@ class Job(Options):
     def reader_options(self) -> dict[str, Any]:
         """Those that are a reader's own, and are not at their defaults."""
         return reader_options(self.model_extra or {})
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        recipe = self.layout
+        made: list[Step] = []
+        for each in ["dedup"] * self.dedup + list(self.step):
+            name, _, argument = each.partition("=")
+            kind = STEPS.load(name)
+            if bool(argument) != bool(kind.metavar):
+                fix = f"Give it {kind.metavar}." if kind.metavar else "It takes no argument."
+                raise UsageError(f"{flag(name)} cannot be {argument!r}", fix)
+            if issubclass(kind, CorpusStep) and any(step.name == name for step in made):
+                raise UsageError(f"{flag(name)} is given twice", "Give it once.")
+            made.append(kind(name, argument, recipe))
+        return made
 
     @property
     def sources(self) -> list[tuple[str, str]]:
@@ -183,7 +201,51 @@ class Job(Options):
         """The options that decide the dataset's bytes, with their defaults filled in."""
         own = self.model_dump(mode="json", include=set(Job.model_fields) - _INCIDENTAL)
         own["holdout"] = [f"{name}={fraction:.12g}" for name, fraction in self.holdouts.items()]
+        given = self.steps[self.dedup :]
+        own["step"] = [f"{step.name}={step.recorded()}".removesuffix("=") for step in given]
         return own | self.reader_options | self.layout.model_dump(mode="json")
+
+
+def with_steps(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with those that name a step moved into `step`, in the order given."""
+    options: dict[str, Any] = {}
+    steps: list[str] = []
+    recipe = values.get("recipe")
+    own = Job.model_fields.keys() | (
+        recipe_class(recipe).model_fields if isinstance(recipe, str) else ()
+    )
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name != "step" and (name in own or name not in STEPS):
+            options[name] = value
+            continue
+        for entry in _listed(value) if name == "step" else [{name: value}]:
+            steps += _step_entries(entry) if isinstance(entry, Mapping) else [entry]
+    if "dedup" in steps:
+        options["dedup"] = True
+    return options | {"step": [each for each in steps if each != "dedup"]} if steps else options
+
+
+def _step_entries(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        for argument in _listed(plain(value)):
+            if callable(argument):
+                argument = _function_name(argument)
+            if argument is not False and argument is not None:
+                yield name if argument is True else f"{name}={argument}"
+
+
+def _function_name(function: Any) -> str:
+    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    if module == "__main__" or not name.isidentifier():
+        what = f"the workers could not import the function {name or function!r}"
+        raise UsageError(what, "Define it at the top of a file of its own, and give FILE.py:NAME.")
+    return f"{module}:{name}"
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def plain(value: Any) -> Any:

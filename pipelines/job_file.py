@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from corpusmill import storage
-from corpusmill.pipelines.job import Job, plain
+from corpusmill.pipelines.job import Job, plain, with_steps
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import flag_of
 from corpusmill.transforms.readers.helpers.encoding import decode_text
 from corpusmill.transforms.readers.reader import reader_fields
 from corpusmill.transforms.recipes import recipe_class
+from corpusmill.transforms.steps import STEPS
 from corpusmill.transforms.tokenizers import is_builtin, is_hub_name
 
 _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{(\w+)(?::-([^}]*))?\}")
@@ -30,7 +31,8 @@ def read_job(path: str, overrides: Mapping[str, Any], beam: Sequence[str] = ()) 
     try:
         values = {key.replace("-", "_"): _filled(value) for key, value in table.items()}
         flags = [*_flags(values.pop("beam", {})), *beam]
-        values = _anchored({key: plain(value) for key, value in values.items()}, _folder_of(path))
+        values = {key: plain(value) for key, value in with_steps(values).items()}
+        values = _anchored(values, _folder_of(path))
         return Job.checked(values | dict(overrides) | {"beam": flags})
     except UsageError as error:
         error.file = error.file or path
@@ -80,7 +82,7 @@ def _anchored(values: dict[str, Any], folder: str) -> dict[str, Any]:
     anchored = {}
     for key, value in values.items():
         if key not in fields:
-            fix = f"{suggest(key, fields)}The keys are the flags of `corpusmill build`."
+            fix = f"{suggest(key, [*fields, *STEPS])}The keys are the flags of `corpusmill build`."
             raise UsageError(f"there is no key {key!r}", fix)
         marked = flag_of(fields[key])
         if marked and marked.path:
@@ -88,8 +90,14 @@ def _anchored(values: dict[str, Any], folder: str) -> dict[str, Any]:
             listed = value if isinstance(value, list) else [value]
             paths = [_path(key, str(each), folder, named) for each in listed]
             value = paths if isinstance(value, list) else paths[0]
-        anchored[key] = value
+        anchored[key] = [_step(each, folder) for each in value] if key == "step" else value
     return anchored
+
+
+def _step(entry: str, folder: str) -> str:
+    name, _, argument = str(entry).partition("=")
+    relative = STEPS.load(name).begins_with_path(argument)
+    return f"{name}={_joined(folder, argument)}" if relative else entry
 
 
 def _path(key: str, text: str, folder: str, named: bool) -> str:

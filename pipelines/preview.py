@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.setting import checked_kit, rules_of
+from corpusmill.pipelines.planning import checked_kit, plan_rows, try_first_rows
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts
@@ -22,14 +22,13 @@ from corpusmill.schemas.tfrecord.framing import frame
 from corpusmill.schemas.tfrecord.scanning import read_payloads
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
+from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.readers.batch import Batch, Source
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.staging.encode import random_for
-from corpusmill.transforms.staging.parts import opened
-from corpusmill.transforms.staging.rows import prepare_rows
-from corpusmill.transforms.staging.staging import batches, label_of, rejects_of
-from corpusmill.transforms.staging.unstaged import Findings, settle_findings, shape_tables
-from corpusmill.transforms.staging.work import Rules
+from corpusmill.transforms.staging.facts import Survey, settle_surveys
+from corpusmill.transforms.staging.parts import open_batches
+from corpusmill.transforms.staging.rows import own_columns, prepare_rows
+from corpusmill.transforms.staging.shaping import Shaper
 
 _SAMPLE_BYTES, _MOST_FILES, _MOST_BATCHES = 4 << 20, 200, 4
 _COUNTING_SECONDS = 1.0
@@ -63,34 +62,39 @@ class Preview:
 
 
 def preview(job: Job) -> Preview:
-    """As for a new dataset. Repeats that --dedup would drop are left in."""
+    """As for a new dataset. Rows that a corpus step would drop are left in."""
     Launch(job.beam).connect([name for _, name in job.sources])
     notices: list[str] = []
     inputs = list_inputs(job.sources, storage.absolute(job.output), notices, job.exclude)
-    rules = rules_of(job, inputs)
-    kit, recipe = checked_kit(rules, fetch_materials(job.layout, job.encoding)), rules.recipe
+    plan = plan_rows(job, [each.split for each in inputs])
+    kit = checked_kit(plan, fetch_materials(job.layout, job.encoding, steps=job.steps))
+    try_first_rows(inputs, plan, kit)
+    recipe = plan.recipe
     found = Preview(len(inputs), sum(each.bytes for each in inputs), notices=notices)
 
     tables: dict[str, list[pa.Table]] = {}
     chosen = _spread(inputs)
     for file in chosen:
-        for split, table in _sample(file, len(chosen), rules, kit, found):
+        for split, table in _sample(file, len(chosen), plan, kit, found):
             tables.setdefault(split, []).append(table)
-    findings = [Findings.of(t, split, recipe, kit) for split, some in tables.items() for t in some]
-    facts, assets = settle_findings(findings, recipe, kit)
+    rows = ((split, own_columns(table)) for split, some in tables.items() for table in some)
+    surveys = [Survey.of(table, split, recipe, kit) for split, table in rows]
+    facts, assets = settle_surveys(surveys, recipe, kit)
     found.kit = kit = kit.knowing(facts, {**kit.assets, **assets})
     found.schema = recipe.record_schema(kit)
     ids = [feature.key for feature in found.schema.features if feature.tokens]
     for split, some in tables.items():
-        random, skip = random_for(job.seed, split, 0), rules.reading.skip
-        for records in shape_tables(some, recipe, kit, random, found.counts, split, skip):
+        shaper = Shaper.of_split(some, split, job.seed, recipe, kit)
+        for records in shaper.records(found.schema):
             framed = frame(encode_records(found.schema, records))
-            found.counts.records += len(framed)
             found.record_bytes += len(wire.contents(framed))
             found.slots += sum(int(lists.lengths(records[key]).sum()) for key in ids)
             if found.first is None and len(framed):
                 start = io.BytesIO(wire.contents(framed[:_SHOWN]))
                 found.first = next(read_payloads(start, split, "none"))
+        if (rejects := shaper.bad_rows()) and not plan.reading.skip:
+            raise rejects[0].error()
+        found.counts += shaper.block.counts
     return found
 
 
@@ -109,15 +113,13 @@ def _spread(inputs: list[Input]) -> list[Input]:
 
 
 def _sample(
-    file: Input, files: int, rules: Rules, kit: Kit, found: Preview
+    file: Input, files: int, plan: Plan, kit: Kit, found: Preview
 ) -> Iterator[tuple[str, pa.Table]]:
     rows = 0
-    with opened(file) as source:
-        reader = batches(file, source, rules.reading_with(kit))
+    with open_batches(file, plan.reading_with(kit)) as (source, reader):
         small = found.input_bytes <= _SAMPLE_BYTES
         for batch in islice(reader, 2 * _MOST_BATCHES if small else _MOST_BATCHES // files or 1):
-            prepared = prepare_rows(batch, file.path, file.split, rules, kit)
-            rejects_of(batch, label_of(file, batch), rules.reading.skip)
+            prepared = prepare_rows(batch, file.path, plan, kit)
             found.counts += prepared.counts
             rows += len(batch)
             yield from ((split, table) for split, table in prepared.tables.items() if len(table))

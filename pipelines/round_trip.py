@@ -15,17 +15,19 @@ from corpusmill.dataset.decoding.losses import Losses
 from corpusmill.dataset.decoding.rows import Decoding
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.setting import rules_of
+from corpusmill.pipelines.planning import plan_rows
 from corpusmill.runners.events import Listener
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import BAD_ROW, DUPLICATE
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import Input
+from corpusmill.schemas.options import flag
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import MORE
-from corpusmill.transforms.staging.parts import opened
+from corpusmill.transforms.staging.parts import open_batches
 from corpusmill.transforms.staging.rows import sound_rows
-from corpusmill.transforms.staging.staging import batches, label_of
+from corpusmill.transforms.steps import STEPS
+from corpusmill.transforms.steps.step import RowStep
 
 _STAGE = "Comparing"
 
@@ -39,6 +41,14 @@ class RoundTrip:
 def round_trip(source: Source, listener: Listener = lambda _: None) -> RoundTrip:
     """Raises where the two differ by more than the tokenizer and the manifest's counts explain."""
     assert source.records.dataset
+    for entry in source.records.dataset.manifest.job.get("step", ()):
+        name = entry.partition("=")[0]
+        if (
+            name not in STEPS
+            or getattr(STEPS.load(name), "makes", RowStep.makes) is not RowStep.makes
+        ):
+            what = f"the rows went through {flag(name)}, and verify runs no step of a manifest's"
+            raise UsageError(what, "Verify without --round-trip.")
     return _Comparison(source, source.records.dataset, listener).run()
 
 
@@ -101,12 +111,14 @@ class _Comparison:
     def _expected(self) -> Iterator[pa.Table]:
         manifest = self._dataset.manifest
         sized = "shard_size" if manifest.job.get("shards") else "shards"
-        options = {name: value for name, value in manifest.job.items() if name != sized}
+        options = {
+            name: value for name, value in manifest.job.items() if name not in (sized, "step")
+        }
         job = Job.checked({**options, "recipe": manifest.recipe, "input": "-", "output": "-"})
-        reading = rules_of(job, self._inputs, manifest).reading_with(self._kit)
+        reading = plan_rows(job, [], manifest).reading_with(self._kit)
         for file in self._inputs:
-            with opened(file) as source:
-                for batch in batches(file, source, reading):
+            with open_batches(file, reading) as (_, batches):
+                for batch in batches:
                     table = self._through_tokenizer(batch, file)
                     if len(table) and not self._refusal:
                         yield self._with_characters(self._as_decoded(table), 1)
@@ -128,7 +140,7 @@ class _Comparison:
             if self._losses and name in table.column_names and len(table):
                 column = lists.whole(table[name])
                 leads = original[lead].to_pylist() if (lead := recipe.follows(name)) else None
-                passed = self._losses.apply(column, batch, owners, label_of(file, batch), leads)
+                passed = self._losses.apply(column, batch, owners, batch.label(file.path), leads)
                 table = table.set_column(table.column_names.index(name), name, passed)
         if batch.ends.all() and batch.begins.all():
             return table

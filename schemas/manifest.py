@@ -17,6 +17,7 @@ MANIFEST = "manifest.json"
 PENDING = "manifest.pending.json"
 REJECTS = "rejects.jsonl"
 ASSETS = "assets"
+KEYS, STATE = "keys", "state"  # folders of what corpus steps keep between additions
 WORK = "_work"
 TRAIN = "train"
 SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zlib"}
@@ -121,6 +122,7 @@ class Manifest(_Entry):
     recipe: str
     job: dict[str, Any]  # the options that decide the records, the recipe's among them
     sources: dict[str, str] = {}  # sha256 of the tokenizer's and the options' files, by asset
+    code: dict[str, str] | None = None  # digests of the plugins' and functions' source
     tokenizer: TokenizerSpec | None = None
     facts: dict[str, Any] = {}  # what the recipe settled from the whole input
     record_schema: Annotated[Schema, Field(alias="schema"), AfterValidator(_sound)]

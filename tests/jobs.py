@@ -1,4 +1,4 @@
-"""Runs jobs for tests: the real steps in a plain loop, or the command itself."""
+"""Runs jobs for tests: the real graph in a plain loop, or the command itself."""
 
 import contextlib
 import io
@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from dataclasses import dataclass
 from unittest import mock
 
@@ -14,65 +13,14 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines import build as building
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.publish import publish
-from corpusmill.runners import events
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.transforms.recipes.recipe import MORE, Span
-from corpusmill.transforms.staging import dedup
-from corpusmill.transforms.staging.blocks import plan_blocks
-from corpusmill.transforms.staging.encode import encode_block
-from corpusmill.transforms.staging.parts import digest_part, plan_parts
-from corpusmill.transforms.staging.shards import plan_shards, write_shard
-from corpusmill.transforms.staging.shuffle import mix, plan_shuffle, scatter
-from corpusmill.transforms.staging.staging import tokenize_part
-from corpusmill.transforms.staging.tally import tally_records
-
-
-def _each(elements, step, *arguments):
-    """Backwards, since Beam promises no order."""
-    return [out for element in list(elements) for out in step(element, *arguments)][::-1]
-
-
-def _exchange(sent):
-    groups = defaultdict(list)
-    for parcels in sent:
-        for key, data in parcels:
-            groups[key].append(data)
-    return groups.items()
-
-
-def _loop(setting, launch, listener):
-    with events.listening(setting.work.root, listener):
-        _passes(setting, setting.work)
-
-
-def _passes(setting, work):
-    pieces = _each(plan_parts(None, work), tokenize_part, work)
-    if work.rules.dedup:
-        keys = _each(pieces, dedup.send_keys, setting.buckets)
-        keys += _each(setting.earlier_keys, dedup.send_earlier_keys, setting.buckets)
-        repeats = _each(_exchange(keys), dedup.find_repeats, work)
-        both = _exchange(repeats + _each(pieces, dedup.send_summary))
-        pieces = _each(both, dedup.drop_repeats, work)
-    [runs] = tally_records(_each(plan_blocks(pieces, work), encode_block, work), work)
-    if work.rules.shuffle:
-        runs = _each(_exchange(_each(plan_shuffle(runs, work), scatter, work)), mix, work)
-    plans = plan_shards(runs, work, setting.shards, setting.number)
-    shards = _each(plans, write_shard, work, _sink(work))
-    list(publish(shards + _each(plan_parts(None, work), digest_part), work, setting.heading))
-
-
-def _sink(work):
-    if work.rules.compression == "none":
-        return lambda file, framed: [file.write(chunk) for chunk in framed]
-    from corpusmill.transforms.staging.write import shard_sink
-
-    return shard_sink(work)
+from tests import loop_runner
 
 
 def without_beam():
-    """Within this context, a build runs as a plain loop."""
-    return mock.patch.object(building, "execute", _loop)
+    """Within this context, a build's graph is run by a plain loop in place of Beam's runner."""
+    return mock.patch("corpusmill.runners.local.run.run_locally", loop_runner.run)
 
 
 def outcome(tmp_path, recipe, inputs, /, **options):

@@ -10,8 +10,8 @@ import msgspec
 
 from corpusmill import storage
 from corpusmill.transforms.stage import Apply
+from corpusmill.transforms.steps.helpers.buckets import Parcels
 
-Parcels: TypeAlias = list[tuple[str, bytes]]  # a key ends in a number: "7" or "train/7"
 _Place: TypeAlias = tuple[str, int, int]  # a file's name or a key, an offset, and a length
 # A prime, so that numbers in any even steps are spread over all of them.
 _ROUTES = 31

@@ -7,32 +7,30 @@ import io
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 import orjson
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
 from corpusmill import storage
-from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms import readers
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.readers.batch import BATCH_BYTES, Batch, Reading, Source
+from corpusmill.transforms.plan import PART_SIZE, Plan
+from corpusmill.transforms.readers.batch import BATCH_BYTES, Reading, Source
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.staging.parts import PART_SIZE, Part, divide_inputs, opened
-from corpusmill.transforms.staging.rows import prepare_rows
-from corpusmill.transforms.staging.settling import needs_vocabulary
-from corpusmill.transforms.staging.staging import batches, label_of, placing_errors
-from corpusmill.transforms.staging.unstaged import Findings, settle_findings, shape_tables
-from corpusmill.transforms.staging.work import Rules
+from corpusmill.transforms.stage import report
+from corpusmill.transforms.staging.facts import Survey, needs_vocabulary, settle_surveys
+from corpusmill.transforms.staging.parts import Part, divide_inputs, open_batches
+from corpusmill.transforms.staging.rows import own_columns, prepare_rows
+from corpusmill.transforms.staging.shaping import Shaper
 
 _ROWS = "the pipeline's rows"
 _kits: dict[str, Kit] = {}  # so that a process loads a tokenizer once
@@ -52,11 +50,11 @@ class Layout:
         reading = chosen.reading(Reading())
         if reading.format != "text":  # as it is for a recipe that parses lines itself
             reading = Reading("jsonl", columns=chosen.columns())
-        self._rules = Rules(chosen, reading, (TRAIN,))
-        self._materials = fetch_materials(self._rules.recipe, None)
+        self._plan = Plan(chosen, replace(reading, skip=True))  # so that we word the errors
+        self._materials = fetch_materials(self._plan.recipe, None)
         self._folder = assets and storage.absolute(os.fspath(assets))
         self._name = uuid.uuid4().hex
-        self._rules.recipe.check(self._kit())
+        self._plan.recipe.check(self._kit())
         if needs_vocabulary(self._kit()) and not assets:
             raise UsageError("the vocabulary would be lost", "Give assets= a folder, or vocab=.")
 
@@ -97,7 +95,7 @@ class TokenizeRows(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batched = beam.BatchElements(BATCH_BYTES, BATCH_BYTES, element_size_fn=len)
-        lines = rows | "Serialize" >> beam.Map(_line, self._layout._rules.reading) | batched
+        lines = rows | "Serialize" >> beam.Map(_line, self._layout._plan.reading) | batched
         return lines | beam.FlatMap(_tokenize_rows, self._layout)
 
 
@@ -113,8 +111,8 @@ class ShapeRecords(beam.PTransform):
         self._layout = layout
 
     def expand(self, tables: beam.PCollection) -> beam.PCollection:
-        findings = beam.pvalue.AsIter(tables | beam.Map(_survey, self._layout))
-        settled = tables.pipeline | beam.Impulse() | beam.Map(_settle, self._layout, findings)
+        surveys = beam.pvalue.AsIter(tables | beam.Map(_survey, self._layout))
+        settled = tables.pipeline | beam.Impulse() | beam.Map(_settle, self._layout, surveys)
         return tables | beam.ParDo(_Shape(self._layout), beam.pvalue.AsSingleton(settled))
 
 
@@ -127,17 +125,13 @@ class EncodeRecords(beam.PTransform):
 
 def _read_rows(part: Part, reading: Reading) -> Iterator[dict[str, Any]]:
     for file in part.inputs:
-        with opened(file, part.start, part.stop) as source, placing_errors(file, part, reading):
-            for batch in batches(file, source, reading):
+        with open_batches(file, reading, part.start, part.stop) as (_, batches):
+            for batch in batches:
                 rows = batch.objects()
-                _refuse_bad_rows(batch, label_of(file, batch))
+                for row, problem in sorted(batch.problems.items()):
+                    path, line = batch.label(file.path), int(batch.lines[row])
+                    raise DataError(problem.what, problem.fix, file=path, line=line)
                 yield from rows
-
-
-def _refuse_bad_rows(batch: Batch, file: str) -> None:
-    """With no word of --on-error, which these transforms lack."""
-    for row, problem in sorted(batch.problems.items()):
-        raise DataError(problem.what, problem.fix, file=file, line=int(batch.lines[row]))
 
 
 def _line(row: dict[str, Any], reading: Reading) -> bytes:
@@ -154,20 +148,21 @@ def _line(row: dict[str, Any], reading: Reading) -> bytes:
 
 
 def _tokenize_rows(lines: list[bytes], layout: Layout) -> Iterator[pa.Table]:
-    data, rules = b"".join(lines), layout._rules
-    for batch in readers.read(Source(_ROWS, io.BytesIO(data), len(data)), rules.reading):
-        prepared = prepare_rows(batch, _ROWS, TRAIN, rules, layout._kit())
-        _refuse_bad_rows(batch, _ROWS)
-        _report(prepared.counts)
+    data, plan = b"".join(lines), layout._plan
+    for batch in readers.read(Source(_ROWS, io.BytesIO(data), len(data)), plan.reading):
+        prepared = prepare_rows(batch, _ROWS, plan, layout._kit())
+        for reject in prepared.rejects:
+            raise reject.error(skippable=False)
+        report(prepared.counts)
         yield from filter(len, prepared.tables.values())
 
 
-def _survey(table: pa.Table, layout: Layout) -> Findings:
-    return Findings.of(table, TRAIN, layout._rules.recipe, layout._kit())
+def _survey(table: pa.Table, layout: Layout) -> Survey:
+    return Survey.of(own_columns(table), TRAIN, layout._plan.recipe, layout._kit())
 
 
-def _settle(_: bytes, layout: Layout, findings: Iterable[Findings]) -> Any:
-    facts, assets = settle_findings(findings, layout._rules.recipe, layout._kit())
+def _settle(_: bytes, layout: Layout, surveys: Iterable[Survey]) -> Any:
+    facts, assets = settle_surveys(surveys, layout._plan.recipe, layout._kit())
     for name, data in assets.items() if layout._folder else ():
         storage.write_bytes(storage.join(str(layout._folder), name), data)
     return facts, assets
@@ -182,7 +177,7 @@ class _Shape(beam.DoFn):
         self._weight = 0
 
     def process(self, table: pa.Table, settled: Any) -> Iterator[Any]:
-        recipe, kit = self._layout._rules.recipe, self._layout._kit()
+        recipe, kit = self._layout._plan.recipe, self._layout._kit()
         if not self._tables:
             self._kit = kit.knowing(settled[0], {**kit.assets, **settled[1]})
         self._tables.append(table)
@@ -194,21 +189,15 @@ class _Shape(beam.DoFn):
         return map(GlobalWindows.windowed_value, self._flush() if self._tables else ())
 
     def _flush(self) -> Iterator[Any]:
-        recipe, tables, counts = self._layout._rules.recipe, self._tables, Counts()
+        recipe = self._layout._plan.recipe
+        shaper = Shaper.of_split(self._tables, TRAIN, None, recipe, self._kit)
         self.start_bundle()
         schema = recipe.record_schema(self._kit)
-        for records in shape_tables(tables, recipe, self._kit, np.random.default_rng(), counts):
-            yield schema, records
-        _report(counts)
+        yield from ((schema, records) for records in shaper.records(schema))
+        for reject in shaper.bad_rows():
+            raise reject.error(skippable=False)
+        report(shaper.block.counts)
 
 
 def _encode_records(shaped: Any) -> list[bytes]:
     return encode_records(*shaped).to_pylist()
-
-
-def _report(counts: Counts) -> None:
-    for name, value in asdict(counts).items():
-        named = {f"{name}: {k}": n for k, n in value.items()} if isinstance(value, dict) else None
-        for key, count in ({name: value} if named is None else named).items():
-            if count:
-                beam.metrics.Metrics.counter("corpusmill", key).inc(count)

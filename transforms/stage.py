@@ -1,11 +1,13 @@
 """What every stage of a job is made of."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 import apache_beam as beam
 
 from corpusmill.runners import failure
+from corpusmill.schemas.counts import Counts
 
 
 class Stage(beam.DoFn):
@@ -14,15 +16,14 @@ class Stage(beam.DoFn):
     A runner may call `run` twice for an element, and keeps no order among elements.
     """
 
+    run: Callable[..., Iterable[Any]]  # an element and the side inputs in; elements out
+
     def __init__(self, work: str) -> None:
         self.work = work
         self.checks: list[Callable[[], None]] = []  # of the worker, added at launch
 
     def load(self) -> None:
         """Runs once in each worker, before its first element."""
-
-    def run(self, element: Any, *sides: Any) -> Iterable[Any]:
-        raise NotImplementedError
 
     def setup(self) -> None:
         for check in self.checks:
@@ -46,42 +47,34 @@ class Apply(beam.ParDo):
 class _Function(Stage):
     def __init__(self, work: str, function: Callable[..., Iterable[Any]]) -> None:
         super().__init__(work)
-        self._function = function
-
-    def run(self, element: Any, *sides: Any) -> Iterable[Any]:
-        return self._function(element, *sides)
+        self.run = function
 
 
 class Gather(beam.PTransform):
-    """All elements in, one iterable of them out, in no order, even where there are none."""
+    """A collection or a tuple of them in; one list of all their elements out, in no order.
 
-    def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        nothing = elements.pipeline | beam.Impulse() | "Nothing" >> beam.Map(_nothing)
-        return (
-            (elements | "Key" >> beam.Map(_keyed), nothing)
-            | beam.Flatten()
-            | beam.GroupByKey()
-            | "Values" >> beam.Map(_present)
-        )
+    Nothing comes out where nothing goes in.
+    """
 
-
-def _nothing(_: bytes) -> tuple[int, Any]:
-    return 0, None
+    def expand(self, given: beam.PCollection | tuple[beam.PCollection, ...]) -> beam.PCollection:
+        collections = given if isinstance(given, tuple) else (given,)
+        keyed = [each | f"Key {n}" >> beam.Map(_keyed) for n, each in enumerate(collections)]
+        joined = keyed | beam.Flatten() if len(keyed) > 1 else keyed[0]
+        return joined | beam.GroupByKey() | beam.Map(_values)
 
 
 def _keyed(element: Any) -> tuple[int, Any]:
     return 0, element
 
 
-def _present(group: tuple[int, Iterable[Any]]) -> Any:
-    return _Present(group[1])
+def _values(group: tuple[int, Iterable[Any]]) -> Any:
+    return list(group[1])
 
 
-class _Present:
-    """Lazy, so that a runner can stream a long group."""
-
-    def __init__(self, values: Iterable[Any]) -> None:
-        self._values = values
-
-    def __iter__(self) -> Iterator[Any]:
-        return (value for value in self._values if value is not None)
+def report(counts: Counts) -> None:
+    """Adds to Beam's metrics, for the runner's console. A retry counts twice there."""
+    for name, value in asdict(counts).items():
+        named = {f"{name}: {k}": n for k, n in value.items()} if isinstance(value, dict) else None
+        for key, count in ({name: value} if named is None else named).items():
+            if count:
+                beam.metrics.Metrics.counter("corpusmill", key).inc(count)

@@ -20,10 +20,15 @@ def sources(package: Path = PACKAGE) -> dict[str, bytes]:
     return dict(sorted(found.items()))
 
 
-@cache
-def code_digest(package: Path = PACKAGE) -> str:
+def digest_of(files: dict[str, bytes]) -> str:
+    """Of the Python source among them, whatever its line ends."""
     digest = hashlib.sha256()
-    for name, data in sources(package).items():
+    for name, data in files.items():
         if name.endswith(".py"):
             digest.update(name.encode() + hashlib.sha256(data.replace(b"\r\n", b"\n")).digest())
-    return f"{corpusmill.__version__}+{digest.hexdigest()[:12]}"
+    return digest.hexdigest()[:12]
+
+
+@cache
+def code_digest(package: Path = PACKAGE) -> str:
+    return f"{corpusmill.__version__}+{digest_of(sources(package))}"

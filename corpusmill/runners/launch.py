@@ -66,8 +66,12 @@ class Launch:
         size: int,
         work: str,
         listener: Listener | None = None,
+        modules: Sequence[str] = (),
     ) -> str | None:
-        """Returns a cluster job's id. A step's expected error is raised here as itself."""
+        """Returns a cluster job's id. A step's expected error is raised here as itself.
+
+        `modules` are those outside corpusmill that the workers import.
+        """
         if self.local:
             from corpusmill.runners.local.run import run_locally
 
@@ -76,7 +80,9 @@ class Launch:
             return None
         failure.forget(work)
         try:
-            return import_module("corpusmill.runners.remote.run").run(self.beam, graph, self.wait)
+            return import_module("corpusmill.runners.remote.run").run(
+                self.beam, graph, self.wait, modules
+            )
         except failure.EXPECTED:
             raise
         except Exception as error:

@@ -1,6 +1,7 @@
 """Faults of the machine. Each leaves a clear message and the old dataset."""
 
 import errno
+import io
 import json
 import os
 import shutil
@@ -36,8 +37,12 @@ def bound_by_permissions(*arguments):
 
 @pytest.mark.parametrize("at", ["inputs.jsonl", ".rows", ".records", ".tfindex", "pending.json"])
 def test_a_full_disk(out, monkeypatch, at):
+    class Full(io.FileIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
     def opening(path, mode, real=open):
-        return real("/dev/full" if at in str(path) and "w" in mode else path, mode)
+        return (Full if at in str(path) and "w" in mode else real)(path, mode)
 
     monkeypatch.setattr("corpusmill.storage.open", opening, raising=False)
     with without_beam():

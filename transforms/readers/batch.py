@@ -78,10 +78,17 @@ class Batch(ABC):
         self.plain = False  # the rows are plain text, in the one column "text"
         self.problems: dict[int, Problem] = {}
         self.dropped: dict[int, str] = {}
+        self.details: dict[int, str] = {}  # more about a dropped row, for the ledger
         self.counts = Counts()  # for notes
+        self.split = "train"  # of its file, before any holdout
+        self.parents = np.arange(len(lines))  # the row behind each, in the batch that a step got
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def label(self, path: str) -> str:
+        """Its file in messages and the ledger: the input's path, and the member within it."""
+        return f"{path}/{self.member}" if self.member else path
 
     def reject(self, row: int, what: str, fix: str) -> None:
         self.problems.setdefault(int(row), Problem(what, fix))

@@ -1,1 +1,1 @@
-"""The steps of a build. pipelines/build_graph.py puts them in order."""
+"""The logic of a build's stages and the files that they stage, with no import of Beam."""

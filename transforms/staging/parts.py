@@ -1,21 +1,18 @@
-"""The first plan: input files to parts."""
+"""Parts: the shares of the input that workers take, and the batches of their files."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from corpusmill import storage
-from corpusmill.runners import events
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import Input
 from corpusmill.transforms import readers
-from corpusmill.transforms.input_digests import PartialDigest, partial_digests
-from corpusmill.transforms.readers.batch import Reading, Source
-from corpusmill.transforms.staging.work import Work, digest
+from corpusmill.transforms.readers.batch import Batch, Reading, Source
+from corpusmill.transforms.staging.files import digest
 
-READING = "Reading"
-PART_SIZE = 8 << 20
 _BUNDLE_FILES = 500
 
 
@@ -33,6 +30,7 @@ class Part:
     stop: int | None = None
     lane: int = 0
     lanes: int = 1
+    label: str | None = None  # stands for the path, where the parts are one file in all but name
 
     @property
     def size(self) -> int:
@@ -41,19 +39,11 @@ class Part:
         return sum(each.bytes for each in self.inputs) // self.lanes
 
     def name(self, key: str) -> str:
+        """Names its staged work. A copy can forge a file's size and mtime, but not its ctime."""
+        paths = [file.path for each in self.inputs for file in each.files]
+        changed = [os.stat(path).st_ctime_ns for path in paths if os.path.exists(path)]
         inputs = [each.model_dump() for each in self.inputs]
-        return digest(key, inputs, self.start, self.stop, self.lane, self.lanes)
-
-
-def plan_parts(_: object, work: Work) -> Iterator[Part]:
-    inputs = work.inputs()
-    events.begin(work.root, READING, sum(each.bytes for each in inputs))
-    reading = work.rules.reading_with(work.kit("launch"))
-    return divide_inputs(inputs, reading, work.part_size, work.lanes)
-
-
-def digest_part(part: Part) -> list[PartialDigest]:
-    return partial_digests(part.inputs, part.start, part.stop, part.lane, part.lanes)
+        return digest(key, inputs, changed, self.start, self.stop, self.lane, self.lanes)
 
 
 def divide_inputs(
@@ -99,6 +89,30 @@ def _bundles(inputs: Sequence[Input], size: int) -> Iterator[tuple[Input, ...]]:
 def _splittable(file: Input, reading: Reading) -> bool:
     with opened(file) as source:
         return readers.splittable(source, reading)
+
+
+@contextlib.contextmanager
+def open_batches(
+    file: Input, reading: Reading, start: int = 0, stop: int | None = None
+) -> Iterator[tuple[Source, Iterator[Batch]]]:
+    """The batches of a file's byte range. An error raised within gets its file and line."""
+
+    def batches(source: Source) -> Iterator[Batch]:
+        for batch in readers.read(source, reading):
+            batch.subfolder = batch.subfolder or file.subfolder
+            batch.split = file.split
+            yield batch
+
+    with opened(file, start, stop) as source:
+        try:
+            yield source, batches(source)
+        except DataError as error:
+            if error.line is not None and start:  # only a failing part counts the lines before it
+                with opened(file, 0, start) as before:
+                    for _ in readers.read(before, reading):
+                        pass
+                    error.line += before.lines
+            raise
 
 
 @contextlib.contextmanager

@@ -1,63 +1,86 @@
-"""A reader's batch to the rows that are staged: prepared, sifted, counted and given a split."""
+"""A reader's batch to the rows that are staged: through the steps and the recipe, to a split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import BAD_ROW, Counts
+from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import TRAIN
+from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import SOURCE_ROW, Kit
-from corpusmill.transforms.staging.work import Rules
+from corpusmill.transforms.steps.helpers.derived import select
+from corpusmill.transforms.steps.helpers.hashing import hash_rows
+from corpusmill.transforms.steps.step import ANNOTATION, ROW, RowStep
 
-# Columns that the pipeline adds to staged rows, and takes off again before `Recipe.shape`.
-FILE, LINE, KEY, PLACE = "_file", "_line", "_key", "_place"
+# With ROW, the pipeline adds these to staged rows, and takes them off before `Recipe.shape`.
+FILE, LINE = "_file", "_line"
+# A table of dropped rows has those three, and these. TWIN is the ROW that stayed in its place.
+FATE, DETAIL, TWIN = "fate", "detail", "twin"
+_SHOWN = 10_000  # characters of a rejected row
+_SKIP = "Or add --on-error skip, to set bad rows aside in rejects.jsonl."
+
+
+class Reject(msgspec.Struct):
+    """A line of rejects.jsonl."""
+
+    file: str
+    line: int
+    reason: str
+    fix: str
+    row: str | None = None
+
+    def error(self, *, skippable: bool = True) -> DataError:
+        fix = f"{self.fix} {_SKIP}" if skippable and "--on-error" not in self.fix else self.fix
+        return DataError(self.reason, fix.strip(), file=self.file, line=self.line)
 
 
 @dataclass
 class Prepared:
-    tables: dict[str, pa.Table]  # by split
-    counts: Counts
+    tables: dict[str, pa.Table] = field(default_factory=dict)  # by split
+    dropped: pa.Table | None = None
+    rejects: list[Reject] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
 
 
 def prepare_rows(
-    batch: Batch, file: str, split: str, rules: Rules, kit: Kit, place: int = 0
+    batch: Batch, path: str, plan: Plan, kit: Kit, first: int = 0, *, checking: bool = False
 ) -> Prepared:
-    """`place` numbers the first row, so that --dedup can tell the earlier of two."""
-    holding = bool(rules.holdouts) and split == TRAIN
-    keyed = holding and rules.holdout_key
-    content = _hashes(rules.recipe.identity(batch)) if rules.dedup or holding else None
-    chosen = _hashes(batch.texts(rules.holdout_key or "")) if keyed else content
-    table = rules.recipe.prepare(batch, kit)
-    table, owners = sound_rows(table, batch)
+    """`first` is the ROW of the first row. A bad row is an error, unless the plan skips them."""
+    prepared = _prepare(batch, path, plan, kit, first, checking)
+    if prepared.rejects and not plan.reading.skip:
+        raise prepared.rejects[0].error()
+    return prepared
 
-    counts = _count(batch, owners)
-    counts.tokens_read += int(rules.recipe.count_tokens(table).sum())
-    names = pa.DictionaryArray.from_arrays(
-        lists.from_numpy(np.zeros(len(table), np.int32)),
-        wire.from_bytes([file.encode()]).cast(pa.string()),
-    )
-    table = table.append_column(FILE, names)
-    table = table.append_column(LINE, lists.from_numpy(batch.lines[owners].astype(np.int64)))
-    if rules.dedup and content is not None:
-        # The rows that come of one input row are not repeats of each other.
-        keys = content[owners]
-        keys[:, 1] += (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.uint64)
-        column = pa.Array.from_buffers(pa.binary(16), len(keys), [None, pa.py_buffer(keys)])
-        table = table.append_column(KEY, column)
-        table = table.append_column(PLACE, lists.from_numpy(place + np.arange(len(table))))
-    if not holding or chosen is None:
-        return Prepared({split: table}, counts)
-    edges = np.cumsum([fraction for _, fraction in rules.holdouts])
-    sides = np.searchsorted(edges, chosen[owners, 0] / 2.0**64, side="right")
-    splits = [*(name for name, _ in rules.holdouts), split]
-    return Prepared(
-        {name: table.filter(lists.mask(sides == n)) for n, name in enumerate(splits)}, counts
-    )
+
+def _prepare(batch: Batch, path: str, plan: Plan, kit: Kit, first: int, checking: bool) -> Prepared:
+    roster = _Roster(batch, batch.label(path))
+    for step in plan.row_steps:
+        batch = roster.apply(step, batch, kit, checking)
+    if plan.row_steps and not len(batch):
+        return roster.close(batch, np.zeros(0, np.int64), first)[0]
+
+    # These come before `prepare`, since reading a column may reject rows.
+    annotations = [step.annotate(batch, kit) for step in plan.corpus_steps]
+    sides = _holdout_sides(batch, plan)
+    table, owners = sound_rows(plan.recipe.prepare(batch, kit), batch)
+
+    prepared, numbers = roster.close(batch, owners, first)
+    prepared.counts.tokens_read += int(plan.recipe.count_tokens(table).sum())
+    for name, column in _origins(roster.file, batch.lines[owners], numbers).items():
+        table = table.append_column(name, column)
+    for step, values in zip(plan.corpus_steps, annotations, strict=True):
+        table = table.append_column(ANNOTATION + step.name, step.fan_out(values, owners))
+    prepared.tables = {batch.split: table}
+    if sides is not None:
+        splits = enumerate([*(name for name, _ in plan.holdouts), TRAIN])
+        prepared.tables = {name: table.filter(lists.mask(sides[owners] == n)) for n, name in splits}
+    return prepared
 
 
 def sound_rows(table: pa.Table, batch: Batch) -> tuple[pa.Table, np.ndarray]:
@@ -66,25 +89,114 @@ def sound_rows(table: pa.Table, batch: Batch) -> tuple[pa.Table, np.ndarray]:
     if SOURCE_ROW in table.column_names:
         owners = lists.to_numpy(table[SOURCE_ROW]).astype(np.int64)
         table = table.drop_columns([SOURCE_ROW])
-    if batch.problems or batch.dropped:
-        keep = ~np.isin(owners, [*batch.problems, *batch.dropped])
+    if marked := _marked(batch):
+        keep = ~np.isin(owners, marked)
         table, owners = table.filter(lists.mask(keep)), owners[keep]
     return table, owners
 
 
-def _count(batch: Batch, owners: np.ndarray) -> Counts:
-    counts = Counts()
-    counts += batch.counts
-    # A row that fans out counts as the rows that it makes; a document, at its last fragment.
-    made = np.bincount(owners, minlength=len(batch))
-    counts.rows_read += int((np.maximum(made, 1) * batch.ends).sum())
-    for row, reason in (batch.dropped | dict.fromkeys(batch.problems, BAD_ROW)).items():
-        counts.drop(reason, rows=int(batch.ends[row]))
-    return counts
+def own_columns(table: pa.Table) -> pa.Table:
+    """The columns that the recipe staged."""
+    added = (n for n in table.schema.names if n in (FILE, LINE, ROW) or n.startswith(ANNOTATION))
+    return table.drop_columns(list(added))
 
 
-def _hashes(contents: Sequence[str | bytes]) -> np.ndarray:
-    """XXH3-128 of each, as two numbers. Splits and stored keys rest on it, so it never changes."""
-    hashed = xxhash.xxh3_128_digest
-    digests = b"".join([hashed(x.encode() if isinstance(x, str) else x) for x in contents])
-    return np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
+def dropped_table(
+    origins: dict[str, pa.Array],
+    fates: Sequence[str],
+    details: Sequence[str | None],
+    twins: np.ndarray,
+) -> pa.Table:
+    """`origins` has FILE, LINE and ROW. A twin of -1 is none."""
+    texts = (pa.array(each, pa.string()) for each in (fates, details))
+    columns = [*origins.values(), *texts, lists.from_numpy(twins)]
+    return pa.Table.from_arrays(columns, [*origins, FATE, DETAIL, TWIN])
+
+
+class _Roster:
+    """Follows a batch's rows through the steps, so that each is counted and numbered once."""
+
+    def __init__(self, batch: Batch, file: str) -> None:
+        self.file = file
+        self._origins = np.arange(len(batch))  # the reader's row behind each that is left
+        self._gone: list[tuple[int, int, str, str | None]] = []  # origin, line, fate, detail
+        self._rejects: list[tuple[int, Reject]] = []
+
+    def apply(self, step: RowStep, batch: Batch, kit: Kit, checking: bool) -> Batch:
+        """The step sees no row that is bad or dropped, and nor does the next."""
+        if not len(batch := self._sound(batch)):
+            return batch
+        if checking:
+            step.check(batch)
+        batch.parents = np.arange(len(batch))
+        made = step.apply(batch, kit)
+        if made is not batch:
+            batch.drop(np.bincount(made.parents, minlength=len(batch)) == 0, step.name)
+            marked = self._note(batch)
+            made = select(made, np.flatnonzero(~np.isin(made.parents, marked)))
+            self._origins = self._origins[made.parents]
+        return self._sound(made)
+
+    def close(self, batch: Batch, owners: np.ndarray, first: int) -> tuple[Prepared, np.ndarray]:
+        """All but the tables, and the ROW of each staged row."""
+        # A row that fans out counts as the rows that it makes; a document, at its last fragment.
+        made = np.maximum(np.bincount(owners, minlength=len(batch)), 1) * batch.ends
+        prepared = Prepared()
+        prepared.counts += batch.counts
+        prepared.counts.rows_read += int(made.sum()) + len(self._gone)
+        self._note(batch)
+        prepared.rejects = [each for _, each in sorted(self._rejects, key=lambda pair: pair[0])]
+        if not self._gone:
+            return prepared, first + np.cumsum(batch.ends[owners]) - batch.ends[owners]
+
+        origins, lines, fates, details = zip(*self._gone, strict=True)
+        order = np.argsort(np.concatenate([origins, self._origins[owners]]), kind="stable")
+        counted = np.concatenate([np.ones(len(origins), bool), batch.ends[owners]])[order]
+        numbers = np.empty(len(order), np.int64)
+        numbers[order] = first + np.cumsum(counted) - counted
+        for fate in fates:
+            prepared.counts.drop(fate, rows=1)
+        places = _origins(self.file, np.array(lines), numbers[: len(origins)])
+        prepared.dropped = dropped_table(places, fates, details, np.full(len(fates), -1))
+        return prepared, numbers[len(origins) :]
+
+    def _sound(self, batch: Batch) -> Batch:
+        rows = np.delete(np.arange(len(batch)), self._note(batch))
+        self._origins = self._origins[rows]
+        return select(batch, rows)
+
+    def _note(self, batch: Batch) -> list[int]:
+        marked = _marked(batch)
+        for row in marked:
+            origin, line = int(self._origins[row]), int(batch.lines[row])
+            if problem := batch.problems.get(row):
+                shown = batch.show(row)[:_SHOWN].encode(errors="backslashreplace").decode()
+                reject = Reject(self.file, line, problem.what, problem.fix, shown)
+                self._rejects.append((origin, reject))
+            if batch.ends[row]:
+                fate = BAD_ROW if problem else batch.dropped[row]
+                self._gone.append((origin, line, fate, batch.details.get(row)))
+        return marked
+
+
+def _marked(batch: Batch) -> list[int]:
+    return sorted({*batch.problems, *batch.dropped})
+
+
+def _origins(file: str, lines: np.ndarray, numbers: np.ndarray) -> dict[str, pa.Array]:
+    names = pa.DictionaryArray.from_arrays(
+        lists.from_numpy(np.zeros(len(lines), np.int32)),
+        wire.from_bytes([file.encode()]).cast(pa.string()),
+    )
+    lines_array, numbers_array = (lists.from_numpy(x.astype(np.int64)) for x in (lines, numbers))
+    return {FILE: names, LINE: lines_array, ROW: numbers_array}
+
+
+def _holdout_sides(batch: Batch, plan: Plan) -> np.ndarray | None:
+    """For each row, the number of its holdout, or their count where it stays in train."""
+    if not plan.holdouts or batch.split != TRAIN:
+        return None
+    key = plan.holdout_key
+    hashes = hash_rows(batch.texts(key) if key else plan.recipe.identity(batch))
+    edges = np.cumsum([fraction for _, fraction in plan.holdouts])
+    return np.searchsorted(edges, hashes[:, 0] / 2.0**64, side="right")

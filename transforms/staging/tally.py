@@ -1,101 +1,105 @@
-"""Adds up the passes' summaries, and stops a build whose counts are not fit to publish."""
+"""Adds up the stages' summaries, and stops a build whose counts are not fit to publish."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 import msgspec
 
+from corpusmill.dataset.dataset import Assets
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.staging.pieces import Piece, Reject, read_rejects
-from corpusmill.transforms.staging.runs import Run
-from corpusmill.transforms.staging.work import Work, load
+from corpusmill.schemas.manifest import StoredFile
+from corpusmill.schemas.wording import plural, some
+from corpusmill.transforms.input_digests import PartialDigest
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.staging.chunks import Chunk
+from corpusmill.transforms.staging.files import load
+from corpusmill.transforms.staging.rows import Reject
 
 
-class RowTally(msgspec.Struct):
-    counts: Counts
-    rejecting: list[Piece]
+@dataclass(frozen=True)
+class Facts:
+    """What only the whole input can say."""
 
-    def rejects(self) -> Iterator[Reject]:
-        return chain.from_iterable(map(read_rejects, self.rejecting))
+    values: dict[str, Any]  # by `Recipe.settle`
+    assets: tuple[StoredFile, ...]  # the plan's, with the vocabulary and the labels
+
+    def kit(self, plan: Plan) -> Kit:
+        return plan.kit().knowing(self.values, Assets(plan.path(), self.assets))
 
 
-class Encoded(msgspec.Struct):
-    """A block's summary."""
-
-    run: Run
+class BlockSummary(msgspec.Struct):
+    split: str
+    number: int
     counts: Counts
     longest: dict[str, int] = {}
     starts: list[int] = []
-    rejects: str | None = None
+    rejects: str | None = None  # a file of them
 
 
-class Tally(msgspec.Struct):
-    """The whole build's summary."""
+@dataclass
+class Tally:
+    """The summary of a build's rows, and then of its records too."""
 
-    rows: RowTally
-    counts: Counts
-    longest: dict[str, int] = {}
-    starts: dict[str, list[int]] = {}
-    rejecting: list[str] = []
+    counts: Counts = field(default_factory=Counts)
+    digests: list[PartialDigest] = field(default_factory=list)
+    longest: dict[str, int] = field(default_factory=dict)
+    starts: dict[str, list[int]] = field(default_factory=dict)
+    bad_chunks: list[Chunk] = field(default_factory=list)
+    bad_blocks: list[str] = field(default_factory=list)
+
+    def add_chunks(self, chunks: Iterable[Chunk], plan: Plan) -> None:
+        weight = 0
+        for chunk in sorted(chunks, key=lambda chunk: chunk.number):
+            self.counts += chunk.counts
+            self.digests += chunk.digests
+            self.bad_chunks += [chunk] if chunk.rejects else []
+            weight += sum(extent.weight for extent in chunk.extents.values())
+        self._check(plan, weight)
+
+    def add_blocks(self, blocks: Iterable[BlockSummary], plan: Plan) -> None:
+        before: dict[str, int] = {}
+        for block in sorted(blocks, key=lambda block: (block.split, block.number)):
+            self.counts += block.counts
+            for key, most in block.longest.items():
+                self.longest[key] = max(self.longest.get(key, 0), most)
+            self.bad_blocks += [block.rejects] if block.rejects else []
+            first = before.get(block.split, 0)
+            before[block.split] = first + block.counts.records
+            if block.starts and not plan.shuffle:
+                self.starts.setdefault(block.split, []).extend(first + n for n in block.starts)
+        self.counts.check_balance()
+        self._check(plan, self.counts.records)
 
     def rejects(self) -> Iterator[Reject]:
-        late = (load(path, list[Reject]) for path in self.rejecting)
-        return chain(self.rows.rejects(), chain.from_iterable(late))
+        early = (chunk.bad_rows() for chunk in self.bad_chunks)
+        late = (load(path, list[Reject]) for path in self.bad_blocks)
+        return chain.from_iterable(chain(early, late))
 
+    def _check(self, plan: Plan, made: int) -> None:
+        counts, most = self.counts, plan.max_rejects
+        bad, read = counts.rows_dropped.get(BAD_ROW, 0), counts.rows_read
+        if most and bad > (read * float(most[:-1]) / 100 if most.endswith("%") else int(most)):
+            what = f"{bad:,} of {read:,} rows are bad, which is over --max-rejects {most}"
+            raise DataError(what, f"{self._first_reject()}Nothing was published.")
+        if made or plan.build:
+            return
+        tokens = f" and {plural(counts.tokens_read, 'token')}" if plan.tokenizer else ""
+        dropped = counts.rows_dropped | counts.tokens_dropped
+        why = f"; dropped as {', '.join(dropped)}" if dropped else ""
+        paths = [each.path for each in plan.inputs()]
+        stepped = plan.row_steps and sum(counts.rows_dropped.values()) == read
+        fix = "Loosen the steps: --dry-run shows what each drops." if stepped else None
+        raise DataError(
+            f"the input is too short for one record: it has {plural(read, 'row')}{tokens}{why}",
+            self._first_reject() or fix or plan.recipe.too_short,
+            file=some(paths) if paths else None,
+        )
 
-def tally_records(blocks: Iterable[Encoded], work: Work) -> Iterator[list[Run]]:
-    rows = work.load("rows.json", RowTally)
-    tally = Tally(rows, Counts())
-    tally.counts += rows.counts
-    runs, marked = [], {}
-    for block in blocks:
-        runs.append(block.run)
-        tally.counts += block.counts
-        for key, most in block.longest.items():
-            tally.longest[key] = max(tally.longest.get(key, 0), most)
-        if block.starts or block.rejects:
-            marked[block.run.path] = block
-    runs.sort(key=lambda run: (run.split, run.number))
-    before: dict[str, int] = {}
-    for run in runs:
-        first = before.get(run.split, 0)
-        before[run.split] = first + run.records
-        if found := marked.get(run.path):
-            tally.rejecting += [found.rejects] if found.rejects else []
-            if found.starts and not work.rules.shuffle:
-                tally.starts.setdefault(run.split, []).extend(first + n for n in found.starts)
-    check_rejects(tally.counts, tally.rejects(), work)
-    tally.counts.check_balance()
-    if not tally.counts.records and not work.adding:
-        raise nothing_to_write(tally.counts, tally.rejects(), work)
-    work.save("records.json", tally)
-    yield runs
-
-
-def check_rejects(counts: Counts, rejects: Iterator[Reject], work: Work) -> None:
-    most, bad = work.rules.max_rejects, counts.rows_dropped.get(BAD_ROW, 0)
-    if most is None:
-        return
-    if bad > (counts.rows_read * float(most[:-1]) / 100 if most.endswith("%") else int(most)):
-        what = f"{bad:,} of {counts.rows_read:,} rows are bad, which is over --max-rejects {most}"
-        raise DataError(what, f"{_first(rejects)}Nothing was published.")
-
-
-def nothing_to_write(counts: Counts, rejects: Iterator[Reject], work: Work) -> DataError:
-    inputs = work.inputs()
-    more = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
-    tokens = f" and {counts.tokens_read:,} tokens" if work.spec else ""
-    dropped = counts.rows_dropped | counts.tokens_dropped
-    why = f"; dropped as {', '.join(dropped)}" if dropped else ""
-    return DataError(
-        f"the input is too short for one record: it has {counts.rows_read:,} rows{tokens}{why}",
-        _first(rejects) or work.rules.recipe.too_short,
-        file=inputs[0].path + more,
-    )
-
-
-def _first(rejects: Iterator[Reject]) -> str:
-    for each in rejects:
-        return f"The first bad row is {each.file}, line {each.line}: {each.reason}. {each.fix}\n"
-    return ""
+    def _first_reject(self) -> str:
+        for bad in self.rejects():
+            return f"The first bad row is {bad.file}, line {bad.line}: {bad.reason}. {bad.fix}\n"
+        return ""

@@ -15,8 +15,10 @@ from corpusmill.pipelines.job import Job
 from corpusmill.runners import failure
 from corpusmill.runners.beam_flags import unknown_flag, value_of
 from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.options import flag
 from corpusmill.transforms.readers.reader import reader_classes
 from corpusmill.transforms.recipes import RECIPES, recipe_class
+from corpusmill.transforms.steps import STEPS
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 _USAGE = "INPUT... -o DIR [options] [Beam options]"
@@ -47,6 +49,7 @@ def main(argv: list[str]) -> int:
     for reader in reader_classes().values():
         arguments.add_options(group, reader, skip=added | Job.model_fields.keys())
         added |= reader.model_fields.keys()
+    _add_steps(parser, argv)
     add_modes(parser)
     values, beam = arguments.parse_with_beam(parser, argv[1:])
     for word in beam:
@@ -58,6 +61,19 @@ def main(argv: list[str]) -> int:
         values.setdefault("output", "-")
     run_job(lambda: Job.checked({"recipe": recipe, "beam": beam, **values}), modes)
     return 0
+
+
+def _add_steps(parser: argparse.ArgumentParser, argv: list[str]) -> None:
+    """Only the steps that are named are imported, unless help is asked for."""
+    group = parser.add_argument_group("steps, which run on each row in the order given")
+    words = {word.partition("=")[0] for word in argv}
+    for name, (_, text) in STEPS.items():
+        if flag(name) in parser._option_string_actions:
+            continue
+        metavar = STEPS.load(name).metavar if words & {flag(name), "-h", "--help"} else None
+        valued = {"action": "append", "metavar": metavar, "type": f"{name}={{}}".format}
+        how: Any = valued if metavar else {"action": "append_const", "const": name}
+        group.add_argument(flag(name), dest="step", help=text.replace("%", "%%"), **how)
 
 
 def add_modes(parser: argparse.ArgumentParser) -> None:

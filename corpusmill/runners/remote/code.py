@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 import zipfile
+from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
 from typing import Any
@@ -15,8 +16,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import corpusmill
-from corpusmill.runners.code import PACKAGE, code_digest, sources
-from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.runners.code import PACKAGE, code_digest, digest_of, sources
+from corpusmill.runners.user_code import package_digest, package_files
+from corpusmill.schemas.errors import CorpusmillError, UsageError
 from corpusmill.transforms.stage import Stage
 
 _FIX = "Build their image from the same source, or add --ship_code."
@@ -26,25 +28,31 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: corpusmill\nRoot-Is-Purelib: true\nTag:
 class SameCode(PipelineVisitor):
     """Makes every step refuse a worker with other code, which could write other bytes."""
 
+    def __init__(self, modules: Sequence[str] = ()) -> None:
+        self._outside = {module: package_digest(module) for module in modules}
+
     def visit_transform(self, node: Any) -> None:
         if isinstance(stage := getattr(node.transform, "fn", None), Stage):
-            stage.checks.append(partial(_expect_code, code_digest()))
+            stage.checks.append(partial(_expect_code, code_digest(), self._outside))
 
 
-def _expect_code(submitted: str) -> None:
+def _expect_code(submitted: str, outside: dict[str, str]) -> None:
     if (own := code_digest()) != submitted:
         what = f"the workers have corpusmill {own}, and the job was sent by {submitted}"
         raise CorpusmillError(what, _FIX)
+    for module, sent in outside.items():
+        if (own := package_digest(module)) != sent:
+            what = f"the workers have {module} {own}, and the job was sent by {sent}"
+            raise CorpusmillError(what, "Take that package out of their image, or update it.")
 
 
 def code_fault(report: str) -> CorpusmillError | None:
     """The error in a runner's report, where workers with the wrong code could not leave one."""
-    if found := re.search(
-        r"the workers have corpusmill \S+, and the job was sent by [\w.+]+", report
-    ):
+    if found := re.search(r"the workers have \S+ \S+, and the job was sent by [\w.+]+", report):
         return CorpusmillError(found[0], _FIX)
-    if "No module named 'corpusmill'" in report:
-        return CorpusmillError("the workers do not have corpusmill", _FIX)
+    if found := re.search(r"No module named '(\w+)'", report):
+        fix = _FIX if found[1] == "corpusmill" else "Install it there, or add --requirements_file."
+        return CorpusmillError(f"the workers do not have {found[1]}", fix)
     return None
 
 
@@ -55,12 +63,14 @@ def _requirements() -> list[str]:
     except metadata.PackageNotFoundError:  # a checkout on the path
         project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))
         declared = project["project"]["dependencies"]
-    pinned = []
-    for need in map(Requirement, declared):
-        if need.marker is None or need.marker.evaluate({"extra": ""}):
-            pinned.append(_pin(need.name) or str(need))
     clients = "boto3", "google-cloud-storage", "azure-storage-blob", "azure-identity"
-    return pinned + [pin for pin in map(_pin, clients) if pin]
+    return _pinned(declared) + [pin for pin in map(_pin, clients) if pin]
+
+
+def _pinned(declared: Sequence[str]) -> list[str]:
+    needs = (Requirement(each) for each in declared)
+    wanted = (need for need in needs if not need.marker or need.marker.evaluate({"extra": ""}))
+    return [_pin(need.name) or str(need) for need in wanted]
 
 
 def _pin(name: str) -> str | None:
@@ -72,19 +82,43 @@ def _pin(name: str) -> str | None:
 
 def write_wheel(folder: str) -> str:
     """An installed copy has no setup.py to build from, so its files are packed as they stand."""
-    version = corpusmill.__version__
-    info = f"corpusmill-{version}.dist-info"
-    fields = ["Metadata-Version: 2.1", "Name: corpusmill", f"Version: {version}"]
-    fields += [f"Requires-Dist: {need}" for need in _requirements()]
-    files = sources()
+    return _wheel(folder, "corpusmill", corpusmill.__version__, sources(), _requirements())
+
+
+def write_plugins(folder: str, modules: Sequence[str]) -> str:
+    """A wheel of these modules' packages, with their entry points and their requirements."""
+    if "__main__" in modules:
+        what = "a recipe or a step is defined in the main program, which workers cannot import"
+        raise UsageError(what, "Move it to a module of its own.")
+    files = {name: data for module in modules for name, data in package_files(module).items()}
+    tops = {module.partition(".")[0] for module in modules}
+    points: dict[str, str] = {}
+    needs: set[str] = set()
+    for point in (point for each in metadata.distributions() for point in each.entry_points):
+        if point.group.startswith("corpusmill.") and point.module.partition(".")[0] in tops:
+            listed = points.get(point.group, f"[{point.group}]\n")
+            points[point.group] = f"{listed}{point.name} = {point.value}\n"
+            needs.update(_pinned(point.dist.requires or []) if point.dist else ())
+    needs = {need for need in needs if Requirement(need).name != "corpusmill"}
+    version = f"0+{digest_of(files)}"
+    files[f"corpusmill_plugins-{version}.dist-info/entry_points.txt"] = "".join(
+        points.values()
+    ).encode()
+    return _wheel(folder, "corpusmill_plugins", version, files, sorted(needs))
+
+
+def _wheel(folder: str, name: str, version: str, files: dict[str, bytes], needs: list[str]) -> str:
+    info = f"{name}-{version}.dist-info"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    fields += [f"Requires-Dist: {need}" for need in needs]
     files[f"{info}/METADATA"] = "".join(f"{field}\n" for field in fields).encode()
     files[f"{info}/WHEEL"] = _WHEEL.encode()
     record = [f"{name},sha256={_hash(data)},{len(data)}\n" for name, data in files.items()]
     files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
-    path = os.path.join(folder, f"corpusmill-{version}-py3-none-any.whl")
+    path = os.path.join(folder, f"{name}-{version}-py3-none-any.whl")
     with zipfile.ZipFile(path, "w") as wheel:
-        for name, data in files.items():
-            entry = zipfile.ZipInfo(name)  # with no time, so that a runner can cache it
+        for file, data in files.items():
+            entry = zipfile.ZipInfo(file)  # with no time, so that a runner can cache it
             entry.external_attr = 0o100644 << 16
             wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
     return path

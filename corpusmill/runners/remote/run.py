@@ -18,7 +18,7 @@ from apache_beam.runners.runner import PipelineState
 from corpusmill.runners.beam_log import quiet
 from corpusmill.runners.remote.cancel import cancel
 from corpusmill.runners.remote.checks import check
-from corpusmill.runners.remote.code import SameCode, code_fault, write_wheel
+from corpusmill.runners.remote.code import SameCode, code_fault, write_plugins, write_wheel
 from corpusmill.runners.remote.options import Target
 from corpusmill.runners.remote.services import JOB_SERVERS, job_server, loopback_workers, reach
 from corpusmill.schemas.errors import CorpusmillError
@@ -29,14 +29,16 @@ _A_YEAR = 365 * 24 * 3600
 _IDLE_MILLIS = 5000
 
 
-def run(flags: Sequence[str], graph: Callable[[Any], object], wait: bool) -> str | None:
+def run(
+    flags: Sequence[str], graph: Callable[[Any], object], wait: bool, modules: Sequence[str] = ()
+) -> str | None:
     """Returns the job's id, where it has one. Ctrl-C and SIGTERM cancel a job that we wait for."""
     with quiet(), _interruptible(), contextlib.ExitStack() as stack:
         check(flags, (), wait=wait)
         target = Target.of(flags)
         reach(target)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="corpusmill-"))
-        _fill_in(target, scratch)
+        _fill_in(target, scratch, modules)
         portable = target.options.view_as(views.PortableOptions)
         if target.environment == "LOOPBACK":
             portable.environment_config = stack.enter_context(loopback_workers(target.options))
@@ -47,7 +49,7 @@ def run(flags: Sequence[str], graph: Callable[[Any], object], wait: bool) -> str
         pipeline = beam.Pipeline(options=target.options)
         graph(pipeline)
         if target.environment != "LOOPBACK":
-            pipeline.visit(SameCode())
+            pipeline.visit(SameCode(modules))
         with _keeping_sigint():
             result = pipeline.run()
         if wait and not target.values["template_location"]:
@@ -55,12 +57,14 @@ def run(flags: Sequence[str], graph: Callable[[Any], object], wait: bool) -> str
         return _job_id(result)
 
 
-def _fill_in(target: Target, scratch: str) -> None:
+def _fill_in(target: Target, scratch: str, modules: Sequence[str]) -> None:
     options, values = target.options, target.values
     given = options.get_all_options(drop_default=True)
     setup = options.view_as(views.SetupOptions)
     if target.needs_code:
         setup.extra_packages = [*(setup.extra_packages or ()), write_wheel(scratch)]
+    if modules and target.environment != "LOOPBACK":
+        setup.extra_packages = [*(setup.extra_packages or ()), write_plugins(scratch, modules)]
     setup.save_main_session = bool(given.get("save_main_session"))
     # It would run `pip freeze`, and send the list along.
     options.view_as(views.DebugOptions).add_experiment("disable_logging_submission_environment")

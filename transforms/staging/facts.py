@@ -1,7 +1,8 @@
 """What only the whole input can say: the vocabulary, and the recipe's facts."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import msgspec
 import pyarrow as pa
@@ -20,11 +21,28 @@ def feeds_vocabulary(split: str) -> bool:
     return split.rpartition(".")[2] == TRAIN
 
 
-def word_counts(rows: pa.Table, split: str, recipe: Recipe, kit: Kit) -> pa.Table | None:
-    """None unless these rows feed a vocabulary."""
-    if not (feeds_vocabulary(split) and needs_vocabulary(kit)):
-        return None
-    return kit.tokenizer.count_words([lists.whole(rows[name]) for name in recipe.token_columns()])
+@dataclass(frozen=True)
+class Survey:
+    """What some prepared rows add to the facts."""
+
+    split: str
+    found: Any  # by `Recipe.survey`
+    words: pa.Table | None  # with their counts, where the rows feed a vocabulary
+
+    @classmethod
+    def of(cls, rows: pa.Table, split: str, recipe: Recipe, kit: Kit) -> Self:
+        words = None
+        if feeds_vocabulary(split) and needs_vocabulary(kit):
+            columns = [lists.whole(rows[name]) for name in recipe.token_columns()]
+            words = kit.tokenizer.count_words(columns)
+        return cls(split, as_json(recipe.survey(rows)), words)
+
+
+def settle_surveys(
+    surveys: Iterable[Survey], recipe: Recipe, kit: Kit
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    found = ((each.split, each.found) for each in surveys)
+    return settle(recipe, kit, found, (each.words for each in surveys if each.words is not None))
 
 
 def settle(

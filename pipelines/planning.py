@@ -1,0 +1,137 @@
+"""From a job and its inputs to its Plan, with the checks that need no launch."""
+
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import metadata
+
+from corpusmill import storage
+from corpusmill.dataset.dataset import Dataset
+from corpusmill.pipelines.job import Job
+from corpusmill.runners.code import code_digest
+from corpusmill.runners.launch import Launch
+from corpusmill.runners.user_code import package_digest
+from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.manifest import KEYS, STATE, Input, Manifest
+from corpusmill.transforms.inputs import text_size
+from corpusmill.transforms.materials import Materials, modules_of
+from corpusmill.transforms.plan import PART_SIZE, Plan
+from corpusmill.transforms.readers.batch import Reading
+from corpusmill.transforms.readers.helpers.columns import fold
+from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.staging.facts import feeds_vocabulary, needs_vocabulary
+from corpusmill.transforms.staging.files import digest
+from corpusmill.transforms.staging.parts import open_batches
+from corpusmill.transforms.staging.rows import prepare_rows
+from corpusmill.transforms.steps.step import CorpusStep, RowStep
+
+# Past this much input, larger parts keep the plan small.
+_HUGE, _HUGE_PART_SIZE = 32 << 30, 32 << 20
+_MOST_LANES = 4  # each lane reads the whole file, so more gain little
+
+
+def plan_rows(job: Job, splits: Sequence[str], base: Manifest | None = None) -> Plan:
+    """What decides the records. `splits` are those of the inputs."""
+    shared = ("holdout_key", "shuffle", "seed", "shards", "shard_size", "compression")
+    return Plan(
+        job.layout,
+        _reading(job, base),
+        tuple(dict.fromkeys([*(base.splits if base else ()), *splits, *job.holdouts])),
+        tuple(step for step in job.steps if isinstance(step, RowStep)),
+        tuple(step for step in job.steps if isinstance(step, CorpusStep)),
+        tuple(job.holdouts.items()),
+        **{name: getattr(job, name) for name in (*shared, "max_rejects", "block_size")},
+    )
+
+
+def _reading(job: Job, base: Manifest | None) -> Reading:
+    """The files must have the columns that no step makes."""
+    skip, key = job.on_error == "skip", job.holdout_key
+    reading = Reading(job.format, job.encoding, job.document, skip=skip, key=key, sheet=job.sheet)
+    legacy = base is not None and base.builds[0].versions is None
+    reading = job.layout.reading(replace(reading, options=job.reader_options, legacy=legacy))
+    for step in reversed(job.steps):
+        reads, makes = step.columns(), step.makes() if isinstance(step, RowStep) else ()
+        if reads is None or makes is None or not reading.columns:
+            reading = replace(reading, columns=())
+        else:
+            made = set(map(fold, makes))
+            kept = [name for name in reading.columns if fold(name.partition(".")[0]) not in made]
+            reading = replace(reading, columns=tuple(dict.fromkeys([*kept, *reads])))
+    return reading
+
+
+def checked_kit(plan: Plan, materials: Materials, base: Dataset | None = None) -> Kit:
+    assets = dict(base.assets) if base else materials.assets
+    facts = base.manifest.facts if base else {}
+    kit = Kit(materials.spec, assets, facts, plan.splits, plan.reading.document)
+    if kit.spec:
+        kit.tokenizer.check_encodes()
+    plan.recipe.check(kit)
+    if needs_vocabulary(kit) and not any(map(feeds_vocabulary, plan.splits)):
+        what = f"a vocabulary is built from train, and the splits are {', '.join(plan.splits)}"
+        raise UsageError(what, "Give a plain INPUT or a split TASK.train, or else --vocab FILE.")
+    return kit
+
+
+def try_first_rows(inputs: Sequence[Input], plan: Plan, kit: Kit) -> None:
+    """A wrong column, format or step shows in the first batch of a split, before any launch."""
+    for file in {each.split: each for each in reversed(inputs)}.values():
+        with open_batches(file, plan.reading_with(kit)) as (_, batches):
+            for batch in batches:
+                prepare_rows(batch, file.path, plan, kit, checking=True)
+                break
+
+
+def plan_launch(
+    job: Job,
+    plan: Plan,
+    inputs: list[Input],
+    materials: Materials,
+    kit: Kit,
+    previous: Manifest | None,
+    launch: Launch,
+) -> Plan:
+    """The whole plan, with its files in the work folder."""
+    after = previous.builds[-1].id if previous else None
+    base = None if job.overwrite else previous
+    options, size = job.deciding(), text_size(inputs)
+    spec = materials.spec.model_dump() if materials.spec else None
+    code = [code_digest(), materials.code, list(map(package_digest, outside_modules(job)))]
+    # The earlier builds settle the vocabulary and the facts with which this one reads.
+    key = digest(job.recipe, options, spec, materials.digests, base and after, code, plan.splits)
+    if base and base.job.get("on_error") == "skip":
+        options["on_error"] = "skip"
+    heading = {"recipe": job.recipe, "job": options, "sources": materials.digests}
+    plan = replace(
+        plan,
+        tokenizer=materials.spec,
+        heading=heading | {"code": materials.code or None},
+        folder=storage.absolute(job.output),
+        after=after,
+        key=key,
+        run=digest(key, [each.model_dump() for each in inputs]),
+        launch=uuid.uuid4().hex[:16],
+        size=size,
+        part_size=job.part_size or (PART_SIZE if size < _HUGE else _HUGE_PART_SIZE),
+        lanes=min(launch.most_workers or _MOST_LANES, _MOST_LANES),
+        local=launch.local,
+    )
+    if base:
+        folders = f"{KEYS}/", f"{STATE}/"
+        plan = replace(
+            plan,
+            build=len(base.builds),
+            first_row=sum(build.counts.rows_read for build in base.builds),
+            earlier_shards=Counter(shard.split for shard in base.shards),
+            earlier_state=tuple(file for file in base.files if file.name.startswith(folders)),
+        )
+    return plan.staged(inputs, kit)
+
+
+def outside_modules(job: Job) -> list[str]:
+    """Those that workers may import. Any installed reader may be the one to recognise a file."""
+    groups = (f"corpusmill.{slot}" for slot in ("readers", "tokenizers", "containers"))
+    installed = [point.module for group in groups for point in metadata.entry_points(group=group)]
+    return sorted({*modules_of(job.layout, job.steps), *installed})

@@ -1,0 +1,93 @@
+"""Runs a corpus step: finds the rows to drop, and takes them out of their chunks."""
+
+from collections.abc import Iterable, Iterator
+
+import apache_beam as beam
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from corpusmill.schemas import lists
+from corpusmill.transforms.exchange import Exchange
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.stage import Apply, Gather, Stage, report
+from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter
+from corpusmill.transforms.staging.rows import FILE, LINE, ROW, Prepared, dropped_table, own_columns
+from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
+from corpusmill.transforms.steps.step import CorpusStep, Drops
+
+_CHUNK, _DROPS = b"C", b"D"
+_DROP = np.dtype([("row", "<i8"), ("twin", "<i8")])
+
+
+class DropRows(beam.PTransform):
+    """Chunks in; the same chunks out, without the rows that `step.drops` names."""
+
+    def __init__(self, step: CorpusStep, plan: Plan) -> None:
+        super().__init__(f"Drop {step.name}")
+        self._step, self._plan = step, plan
+
+    def expand(self, chunks: beam.PCollection[Chunk]) -> beam.PCollection[Chunk]:
+        plan, work = self._plan, self._plan.work
+        firsts = beam.pvalue.AsSingleton(chunks | Gather() | Apply(work, first_rows))
+        drops = self._step.drops(chunks, plan) | Apply(work, address_drops, firsts)
+        return (
+            (chunks | Apply(work, address_chunk), drops)
+            | "Chunks and drops" >> beam.Flatten()
+            | "By chunk" >> Exchange(work, plan.local)
+            | beam.ParDo(DropRowsFn(self._step, plan))
+        )
+
+
+def first_rows(chunks: Iterable[Chunk]) -> Iterator[np.ndarray]:
+    yield np.sort([chunk.first_row for chunk in chunks])
+
+
+def address_chunk(chunk: Chunk) -> Iterator[Parcels]:
+    yield [(str(chunk.number), _CHUNK + msgspec.json.encode(chunk))]
+
+
+def address_drops(drops: Drops, firsts: np.ndarray) -> Iterator[Parcels]:
+    entries = np.empty(len(drops.rows), _DROP)
+    entries["row"], entries["twin"] = drops.rows, -1 if drops.twins is None else drops.twins
+    homes = np.searchsorted(firsts, entries["row"], side="right") - 1
+    yield [(key, _DROPS + data) for key, data in grouped(entries, homes)]
+
+
+class DropRowsFn(Stage):
+    def __init__(self, step: CorpusStep, plan: Plan) -> None:
+        super().__init__(plan.work)
+        self._step, self._plan = step, plan
+
+    def run(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Chunk]:
+        parcels = list(group[1])
+        summary = next(each[1:] for each in parcels if each[:1] == _CHUNK)
+        chunk = msgspec.json.decode(summary, type=Chunk)
+        drops = np.frombuffer(b"".join(each[1:] for each in parcels if each[:1] == _DROPS), _DROP)
+        yield self._without(chunk, np.sort(drops)) if len(drops) else chunk
+
+    def _without(self, chunk: Chunk, drops: np.ndarray) -> Chunk:
+        plan, reason = self._plan, self._step.reason
+        stored = replace(chunk, lines_before=0, first_row=0)  # as the file counts them
+        writer = ChunkWriter(plan.recipe, plan.kit())
+        writer.add(Prepared(rejects=stored.bad_rows(), counts=chunk.counts))
+        for earlier in stored.dropped():
+            writer.add(Prepared(dropped=earlier))
+        for split, table in stored.tables():
+            rows = lists.to_numpy(table[ROW]) + chunk.first_row
+            goes = np.isin(rows, drops["row"])
+            gone = table.filter(lists.mask(goes))
+            origins = {name: lists.whole(gone[name]) for name in (FILE, LINE, ROW)}
+            twins = drops["twin"][np.searchsorted(drops["row"], rows[goes])]
+            left = Prepared({split: table.filter(lists.mask(~goes))})
+            if len(gone):
+                left.dropped = dropped_table(
+                    origins, [reason] * len(gone), [None] * len(gone), twins
+                )
+                tokens = plan.recipe.count_tokens(own_columns(gone)).sum()
+                left.counts.drop(reason, rows=len(gone), tokens=tokens)
+                report(left.counts)
+            writer.add(left)
+        new = writer.write(plan.path(self._step.name, plan.launch), chunk.number)
+        changed = ("path", "extents", "counts", "size", "checksum")
+        return replace(chunk, **{name: getattr(new, name) for name in changed})

@@ -1,0 +1,142 @@
+"""The last stage: the staged files and their manifest become the dataset."""
+
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import apache_beam as beam
+import msgspec
+
+from corpusmill import storage
+from corpusmill.dataset.commit import commit
+from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.schemas.manifest import KEYS, REJECTS, STATE, Build, Manifest, Shard, StoredFile
+from corpusmill.schemas.schema import Schema
+from corpusmill.schemas.tfrecord.tfds import tfds_files
+from corpusmill.transforms.input_digests import with_digests
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.stage import Gather, Stage
+from corpusmill.transforms.staging.chunks import Chunk
+from corpusmill.transforms.staging.parts import check_unchanged
+from corpusmill.transforms.staging.tally import BlockSummary, Facts, Tally
+from corpusmill.transforms.staging.versions import versions
+
+Summary = Chunk | BlockSummary | Shard
+
+
+class Publish(beam.PTransform):
+    """Collections of chunks, block summaries and shards in; the id of the build out.
+
+    The counts must balance, and no other build may have published since launch.
+    """
+
+    def __init__(self, plan: Plan, facts: beam.PCollection[Facts]) -> None:
+        super().__init__()
+        self._plan, self._facts = plan, facts
+
+    def expand(self, summaries: tuple[beam.PCollection, ...]) -> beam.PCollection[str]:
+        publish = beam.ParDo(PublishFn(self._plan), beam.pvalue.AsSingleton(self._facts))
+        return summaries | Gather() | publish
+
+
+class PublishFn(Stage):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.work)
+        self._plan = plan
+
+    def run(self, summaries: Iterable[Summary], facts: Facts) -> Iterator[str]:
+        plan = self._plan
+
+        def make(current: Manifest | None) -> Manifest:
+            return _manifest(list(summaries), plan, facts, current if plan.build else None)
+
+        commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=plan.build > 0)
+        yield plan.launch
+
+
+def _manifest(
+    summaries: list[Summary], plan: Plan, facts: Facts, base: Manifest | None
+) -> Manifest:
+    kit, tally = facts.kit(plan), Tally()
+    tally.add_chunks((each for each in summaries if isinstance(each, Chunk)), plan)
+    tally.add_blocks((each for each in summaries if isinstance(each, BlockSummary)), plan)
+    new = [each for each in summaries if isinstance(each, Shard)]
+    if (written := sum(shard.records for shard in new)) != tally.counts.records:
+        what = f"the shards hold {written} records, and {tally.counts.records} were made"
+        raise CorpusmillError(what, "Nothing was published. Run the build again.")
+    inputs = with_digests(plan.inputs(), tally.digests)
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(check_unchanged, inputs))
+
+    shards = [*(base.shards if base else ()), *new]
+    shards.sort(key=lambda each: (plan.splits.index(each.split), len(each.name), each.name))
+    schema = _with_longest(plan.recipe.record_schema(kit), tally.longest, base)
+    files = [
+        *facts.assets,
+        *plan.earlier_state,
+        *_new_state(plan),
+        *_rejects(tally, plan, [f for f in (base.files if base else ()) if f.name == REJECTS]),
+        *(plan.stage(*file) for file in tfds_files(schema, shards, plan.compression).items()),
+    ]
+    notices = plan.recipe.notices(tally.counts, kit)
+    notices = [each for each in notices if not (plan.shuffle and "--shuffle" in each)]
+    for step in (*plan.row_steps, *plan.corpus_steps):
+        notices += step.notices(tally.counts)
+    filled = {shard.split for shard in shards}
+    notices += [f"The split {name} is empty." for name in plan.splits if name not in filled]
+    build = Build(
+        id=plan.launch,
+        time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        inputs=len(inputs),
+        versions=versions(plan.tokenizer),
+        counts=tally.counts,
+        notices=notices,
+        starts=tally.starts,
+    )
+    counts = Counts()
+    for each in (base.counts, tally.counts) if base else (tally.counts,):
+        counts += each
+    return Manifest(
+        **plan.heading,
+        tokenizer=plan.tokenizer,
+        facts=dict(kit.facts),
+        record_schema=schema,
+        compression=plan.compression,
+        counts=counts,
+        builds=[*(base.builds if base else ()), build],
+        shards=shards,
+        files=list(dict.fromkeys(files)),
+        inputs=[*(base.inputs if base else ()), *inputs],
+    )
+
+
+def _with_longest(schema: Schema, found: dict[str, int], base: Manifest | None) -> Schema:
+    before = {each.key: each.longest or 0 for each in base.record_schema.features} if base else {}
+    longest = {f.key: max(found.get(f.key, 0), before.get(f.key, 0)) for f in schema.features}
+    return replace(
+        schema, features=tuple(replace(f, longest=longest[f.key]) for f in schema.features)
+    )
+
+
+def _new_state(plan: Plan) -> Iterator[StoredFile]:
+    """The files of `Plan.keep_state`, whose names hold their digests."""
+    for folder in (KEYS, STATE) if plan.corpus_steps else ():
+        for info in storage.list_files(plan.path(folder)):
+            if "/." not in (name := info.path.removeprefix(plan.path(""))):
+                sha256 = name.rpartition("/")[2].split(".")[-2]
+                yield StoredFile(name=name, bytes=info.size, sha256=sha256)
+
+
+def _rejects(tally: Tally, plan: Plan, earlier: list[StoredFile]) -> list[StoredFile]:
+    if not (tally.bad_chunks or tally.bad_blocks):
+        return earlier
+    with plan.create(REJECTS) as file:
+        if earlier:
+            with storage.open_read(storage.join(plan.folder, REJECTS)) as stream:
+                shutil.copyfileobj(stream, file)
+        for reject in tally.rejects():
+            file.write(msgspec.json.encode(reject) + b"\n")
+    return [file.stored()]

@@ -1,0 +1,96 @@
+"""The second pass: blocks of rows are numericalized, shaped into records and serialized."""
+
+from collections.abc import Iterable, Iterator
+
+import apache_beam as beam
+import msgspec
+
+from corpusmill import storage
+from corpusmill.runners import events
+from corpusmill.schemas.example.codec import encode_records
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.stage import Apply, Gather, Stage, report
+from corpusmill.transforms.staging import files
+from corpusmill.transforms.staging.blocks import BlockRange, divide_stream, load_block
+from corpusmill.transforms.staging.chunks import Chunk
+from corpusmill.transforms.staging.payloads import StagedBlock
+from corpusmill.transforms.staging.tally import BlockSummary, Facts
+
+ENCODING = "Encoding"
+Serialized = tuple[StagedBlock, BlockSummary]
+
+
+class PlanBlocks(beam.PTransform):
+    """Chunks in; the blocks of each split's stream out, shared among the workers."""
+
+    def __init__(self, plan: Plan, facts: beam.PCollection[Facts]) -> None:
+        super().__init__()
+        self._plan, self._facts = plan, facts
+
+    def expand(self, chunks: beam.PCollection[Chunk]) -> beam.PCollection[BlockRange]:
+        plan, facts = self._plan, beam.pvalue.AsSingleton(self._facts)
+        return chunks | Gather() | Apply(plan.work, plan_blocks, plan, facts) | beam.Reshuffle()
+
+
+def plan_blocks(gathered: Iterable[Chunk], plan: Plan, facts: Facts) -> Iterator[BlockRange]:
+    chunks, cut = sorted(gathered, key=lambda chunk: chunk.number), plan.cut(facts.kit(plan))
+    total = sum(extent.weight for chunk in chunks for extent in chunk.extents.values())
+    events.begin(plan.work, ENCODING, total, "tokens" if plan.tokenizer else "")
+    for split in plan.splits:
+        yield from divide_stream(chunks, split, cut)
+
+
+class Serialize(beam.PTransform):
+    """Blocks in; two collections out: their staged records, and their summaries."""
+
+    def __init__(self, plan: Plan, facts: beam.PCollection[Facts]) -> None:
+        super().__init__()
+        self._plan, self._facts = plan, facts
+
+    def expand(
+        self, blocks: beam.PCollection[BlockRange]
+    ) -> tuple[beam.PCollection[StagedBlock], beam.PCollection[BlockSummary]]:
+        serialize = beam.ParDo(SerializeFn(self._plan), beam.pvalue.AsSingleton(self._facts))
+        both = blocks | serialize.with_outputs("summaries", main="records")
+        return both.records, both.summaries
+
+
+class SerializeFn(Stage):
+    """A block that an earlier attempt finished is not serialized again."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.work)
+        self._plan = plan
+        self._settled: tuple[Kit, str] | None = None
+
+    def run(self, span: BlockRange, facts: Facts) -> Iterator[object]:
+        plan = self._plan
+        if self._settled is None:
+            assets = [file.sha256 for file in facts.assets]
+            values = msgspec.json.encode(facts.values).decode()
+            self._settled = facts.kit(plan), files.digest(plan.key, values, assets)
+        kit, key = self._settled
+        name = plan.path("blocks", span.name(key))
+        done = files.reuse(f"{name}.json", Serialized)
+        if done is None or not files.is_intact(done[0].path, done[0].checksum):
+            done = self._serialize(span, kit, name)
+            files.save(f"{name}.json", done)
+        events.advance(self.work, ENCODING, span.stop - span.start)
+        report(done[1].counts)
+        yield done[0]
+        yield beam.pvalue.TaggedOutput("summaries", done[1])
+
+    def _serialize(self, span: BlockRange, kit: Kit, name: str) -> Serialized:
+        plan = self._plan
+        shaper, schema = load_block(span, plan, kit), plan.recipe.record_schema(kit)
+        staged = StagedBlock(span.split, span.number, f"{name}.records")
+        staged.write(encode_records(schema, records) for records in shaper.records(schema))
+        starts = [int(each) for each in shaper.block.starts]
+        summary = BlockSummary(span.split, span.number, shaper.block.counts, shaper.longest, starts)
+        if rejects := shaper.bad_rows():
+            if not plan.reading.skip:
+                raise rejects[0].error()
+            summary.rejects = f"{name}.rejects"
+            storage.write_bytes(summary.rejects, msgspec.json.encode(rejects), durable=True)
+        return staged, summary

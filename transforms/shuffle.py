@@ -1,0 +1,94 @@
+"""--shuffle: each record draws a random key, and a split is sorted by key, bucket by bucket.
+
+A bucket is a range of keys, so the order does not depend on how many buckets there are.
+"""
+
+import struct
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.runners import events
+from corpusmill.schemas import lists, wire
+from corpusmill.transforms.exchange import Exchange
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.stage import Apply, Gather
+from corpusmill.transforms.staging.payloads import StagedBlock
+from corpusmill.transforms.staging.shaping import random_for
+from corpusmill.transforms.steps.helpers.buckets import Parcels
+
+SHUFFLING = "Shuffling"
+_HEADER = struct.Struct("<qq")  # the block's number, and how many records follow
+_TAKEN = 4 << 20
+
+
+class Shuffle(beam.PTransform):
+    """Staged blocks in; blocks of the same records out, in a seeded order within each split."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._plan = plan
+
+    def expand(self, blocks: beam.PCollection[StagedBlock]) -> beam.PCollection[StagedBlock]:
+        plan, work = self._plan, self._plan.work
+        return (
+            blocks
+            | Gather()
+            | Apply(work, count_buckets, plan)
+            | beam.Reshuffle()
+            | Apply(work, scatter, plan)
+            | Exchange(work, plan.local)
+            | Apply(work, sort_bucket, plan)
+        )
+
+
+def count_buckets(gathered: Iterable[StagedBlock], plan: Plan) -> list[tuple[StagedBlock, int]]:
+    blocks = [block for block in gathered if block.records]
+    sizes: Counter[str] = Counter()
+    for block in blocks:
+        sizes[block.split] += block.framed_bytes
+    events.begin(plan.work, SHUFFLING, 2 * sizes.total())
+    bucket_bytes = max(3 * plan.part_size, 1 << 10)
+    return [(block, 1 + sizes[block.split] // bucket_bytes) for block in blocks]
+
+
+def scatter(element: tuple[StagedBlock, int], plan: Plan) -> Iterator[Parcels]:
+    block, buckets = element
+    random = random_for(plan.seed, block.split, block.number, purpose=1)
+    keys = random.bit_generator.random_raw(block.records)
+    records = pa.concat_arrays(list(block.read(0, block.records)))
+    homes = ((keys >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)
+    order = np.argsort(homes, kind="stable")
+    distinct, starts = np.unique(homes[order], return_index=True)
+    parcels = []
+    for home, chosen in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True):
+        taken = records.take(lists.from_numpy(chosen))
+        data, sizes = wire.contents(taken), wire.sizes(taken)
+        header = _HEADER.pack(block.number, len(chosen))
+        parcel = b"".join([header, keys[chosen].tobytes(), sizes.tobytes(), data])
+        parcels.append((f"{block.split}/{home}", parcel))
+    yield parcels
+    events.advance(plan.work, SHUFFLING, block.framed_bytes)
+
+
+def sort_bucket(bucket: tuple[str, Iterable[bytes]], plan: Plan) -> Iterator[StagedBlock]:
+    split, _, number = bucket[0].partition("/")
+    keys, arrays = [], []
+    for parcel in sorted(bucket[1], key=_HEADER.unpack_from):
+        count = _HEADER.unpack_from(parcel)[1]
+        keys.append(np.frombuffer(parcel, np.uint64, count, _HEADER.size))
+        sizes = np.frombuffer(parcel, np.int64, count, _HEADER.size + 8 * count)
+        data = memoryview(parcel)[_HEADER.size + 16 * count :]
+        arrays.append(wire.binary(data, lists.bounds_of(sizes)))
+    records = pa.concat_arrays(arrays)
+    order = np.array_split(
+        np.argsort(np.concatenate(keys), kind="stable"), 1 + records.nbytes // _TAKEN
+    )
+    path = plan.path("shuffled", f"{plan.launch}-{split}-{number}.records")
+    block = StagedBlock(split, int(number), path)
+    block.write(records.take(lists.from_numpy(some)) for some in order)
+    events.advance(plan.work, SHUFFLING, block.framed_bytes)
+    yield block

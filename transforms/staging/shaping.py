@@ -1,0 +1,90 @@
+"""A block of staged rows is numericalized, and shaped into records by the recipe."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from corpusmill.schemas import lists, wire
+from corpusmill.schemas.counts import BAD_ROW, UNKNOWN
+from corpusmill.schemas.schema import Records, Schema
+from corpusmill.transforms.recipes.block import Block
+from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.staging.rows import FILE, LINE, ROW, Reject, own_columns
+
+
+def random_for(seed: int, split: str, block: int, purpose: int = 0) -> np.random.Generator:
+    return np.random.default_rng([seed, xxhash.xxh3_64_intdigest(split.encode()), block, purpose])
+
+
+class Shaper:
+    """Takes a block's staged rows, then gives its records, and then its bad rows."""
+
+    def __init__(self, block: Block, recipe: Recipe, kit: Kit) -> None:
+        self.block, self._recipe, self._kit = block, recipe, kit
+        self.origins: list[pa.Table] = []  # FILE, LINE and ROW, for each of `block.tables`
+        self.longest: dict[str, int] = {}  # by feature
+
+    @classmethod
+    def of_split(
+        cls, tables: list[pa.Table], split: str, seed: int | None, recipe: Recipe, kit: Kit
+    ) -> "Shaper":
+        """For rows that are at hand, taken as a whole split in one block."""
+        random = np.random.default_rng() if seed is None else random_for(seed, split, 0)
+        size = sum(int(recipe.weights(own_columns(table)).sum()) for table in tables)
+        shaper = cls(Block(split, [], random, size), recipe, kit)
+        for table in tables:
+            shaper.add(table, 0, len(table))
+        return shaper
+
+    def add(self, table: pa.Table, start: int, stop: int) -> None:
+        """The rows from `start` to `stop` begin in this block, so it is the one to count them."""
+        rows = own_columns(table)
+        for name in self._recipe.token_columns():
+            tokenizer = self._kit.tokenizer
+            ids = tokenizer.numericalize(lists.whole(rows[name]))
+            rows = rows.set_column(rows.schema.get_field_index(name), name, ids)
+            if stop > start and tokenizer.unk not in (None, tokenizer.eos):
+                unknown = np.count_nonzero(lists.values(ids[start:stop]) == tokenizer.unk)
+                self.block.counts.note(UNKNOWN, int(unknown))
+        self.block.tables.append(rows)
+        self.origins.append(table.select([FILE, LINE, ROW]))
+
+    def records(self, schema: Schema) -> Iterator[Records]:
+        if not self.origins:
+            return
+        files = pa.concat_tables(self.origins).unify_dictionaries()[FILE].chunks
+        self.block.files = np.concatenate([lists.to_numpy(chunk.indices) for chunk in files])
+        for records in self._recipe.shape(self.block, self._kit):
+            _measure(records, schema, self.longest)
+            self.block.counts.records += len(next(iter(records.values()), ()))
+            yield records
+
+    def bad_rows(self) -> list[Reject]:
+        """Counts and gives the rows that only the whole input showed to be bad."""
+        block = self.block
+        if not block.problems:
+            return []
+        rows = sorted(block.problems)
+        tokens = np.concatenate([self._recipe.count_tokens(table) for table in block.tables])
+        block.counts.drop(BAD_ROW, rows=len(rows), tokens=tokens[rows].sum())
+        places = pa.concat_tables(self.origins).take(rows).to_pylist()
+        return [
+            Reject(place[FILE], place[LINE], found.what, found.fix, block.shown.get(row))
+            for (row, found), place in zip(sorted(block.problems.items()), places, strict=True)
+        ]
+
+
+def _measure(records: Records, schema: Schema, longest: dict[str, int]) -> None:
+    for feature in schema.features:
+        column = records.get(feature.key)
+        if column is None or not len(column):
+            continue
+        if feature.raw and not feature.sequence:
+            items = lists.whole(column).flatten().cast(pa.large_binary())
+            width = np.dtype(feature.raw.dtype).itemsize
+            most = int(wire.sizes(items).max()) // width if len(items) else 0
+        else:
+            most = int(lists.lengths(column).max())
+        longest[feature.key] = max(longest.get(feature.key, 0), most)

@@ -1,0 +1,108 @@
+"""--dedup: rows' keys meet by bucket, and of equal keys the earliest row stays.
+
+The keys of the rows that stay go into the dataset, so that later builds see them. keys/A.bin holds
+little-endian pairs of uint64, and state/dedup/A.B.rows the number of each one's row, as int64.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill import storage
+from corpusmill.schemas.counts import DUPLICATE
+from corpusmill.schemas.manifest import KEYS
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.steps.helpers.buckets import Parcels, count_buckets, grouped
+from corpusmill.transforms.steps.helpers.hashing import hash_rows
+from corpusmill.transforms.steps.step import CorpusStep, Drops
+
+if TYPE_CHECKING:
+    from corpusmill.transforms.plan import Plan
+    from corpusmill.transforms.staging.chunks import Chunk
+
+# Format 1 kept no row numbers. Its keys have the row -1, which comes first as theirs would.
+_ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("row", "<i8")])
+
+
+class Dedup(CorpusStep):
+    reason = DUPLICATE
+
+    def annotate(self, batch: Batch, kit: Kit) -> pa.Array:
+        return _as_array(hash_rows(self.recipe.identity(batch)))
+
+    def fan_out(self, values: pa.Array, owners: np.ndarray) -> pa.Array:
+        """The rows that come of one input row are not repeats of each other."""
+        keys = _as_pairs(values)[owners]
+        keys[:, 1] += (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.uint64)
+        return _as_array(keys)
+
+    def drops(self, chunks: Any, plan: "Plan") -> Any:
+        import apache_beam as beam
+
+        from corpusmill.transforms.exchange import Exchange
+        from corpusmill.transforms.stage import Apply
+
+        keys = chunks | Apply(plan.work, send_keys, self, plan)
+        if stored := plan.state(KEYS):
+            numbers = {_stem(path): path for path in plan.state(self.folder)}
+            pairs = [(path, numbers.get(_stem(path))) for path in stored]
+            rows = beam.pvalue.AsSingleton(chunks | Apply(plan.work, job_rows))
+            files = chunks.pipeline | beam.Create(pairs)
+            earlier = files | Apply(plan.work, send_earlier_keys, plan, rows)
+            keys = (keys, earlier) | "All keys" >> beam.Flatten()
+        buckets = keys | "By key" >> Exchange(plan.work, plan.local)
+        return buckets | Apply(plan.work, find_repeats, self, plan)
+
+
+def job_rows(chunk: "Chunk") -> list[int]:
+    return [] if chunk.number else [chunk.job_rows]
+
+
+def send_keys(chunk: "Chunk", step: Dedup, plan: "Plan") -> Iterator[Parcels]:
+    found = [_entries(_as_pairs(keys), rows) for _, rows, keys in step.annotations(chunk)]
+    if found:
+        yield _by_bucket(np.concatenate(found), plan.first_row + chunk.job_rows)
+
+
+def send_earlier_keys(paths: tuple[str, str | None], plan: "Plan", rows: int) -> Iterator[Parcels]:
+    keys = np.frombuffer(storage.read_bytes(paths[0]), "<u8").reshape(-1, 2)
+    numbers = np.frombuffer(storage.read_bytes(paths[1]), "<i8") if paths[1] else -1
+    yield _by_bucket(_entries(keys, numbers), plan.first_row + rows)
+
+
+def find_repeats(bucket: tuple[str, Iterable[bytes]], step: Dedup, plan: "Plan") -> Iterator[Drops]:
+    entries = np.frombuffer(b"".join(bucket[1]), _ENTRY)
+    entries = entries[np.lexsort([entries[name] for name in ("row", "low", "high")])]
+    first = np.ones(len(entries), bool)
+    first[1:] = (np.diff(entries["high"]) != 0) | (np.diff(entries["low"]) != 0)
+    new = entries["row"] >= plan.first_row
+    if len(kept := entries[new & first]):
+        name = plan.keep_state(KEYS, np.stack([kept["high"], kept["low"]], axis=1).tobytes())
+        plan.keep_state(step.folder, kept["row"].tobytes(), name + ".{}.rows")
+    twins = entries["row"][first][np.cumsum(first) - 1]
+    yield Drops(entries["row"][new & ~first], twins[new & ~first])
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0]
+
+
+def _as_array(keys: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.binary(16), len(keys), [None, pa.py_buffer(keys)])
+
+
+def _as_pairs(keys: pa.Array) -> np.ndarray:
+    return np.frombuffer(keys.buffers()[1], "<u8", 2 * len(keys), 16 * keys.offset).reshape(-1, 2)
+
+
+def _entries(keys: np.ndarray, rows: np.ndarray | int) -> np.ndarray:
+    entries = np.empty(len(keys), _ENTRY)
+    entries["high"], entries["low"], entries["row"] = keys[:, 0], keys[:, 1], rows
+    return entries
+
+
+def _by_bucket(entries: np.ndarray, rows: int) -> Parcels:
+    return grouped(entries, entries["high"] % np.uint64(count_buckets(rows)))

@@ -1,0 +1,21 @@
+"""Arrays on their way through an Exchange, by bucket."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+Parcels: TypeAlias = list[tuple[str, bytes]]  # a key ends in a number: "7" or "train/7"
+_BUCKET_ENTRIES = 500_000
+
+
+def count_buckets(entries: int) -> int:
+    """Enough for one worker to hold and sort a bucket."""
+    return 2 + entries // _BUCKET_ENTRIES
+
+
+def grouped(entries: np.ndarray, keys: np.ndarray) -> Parcels:
+    """A parcel for each distinct key, which is a whole number, with the bytes of its entries."""
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    groups = zip(distinct.tolist(), np.split(entries[order], starts[1:]), strict=False)
+    return [(str(key), group.tobytes()) for key, group in groups]

@@ -1,0 +1,126 @@
+"""What a step is. A row step sees a batch at a time, and a corpus step compares all rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.schemas import lists
+from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.manifest import STATE
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.recipe import Kit, Recipe
+
+if TYPE_CHECKING:
+    import apache_beam as beam
+
+    from corpusmill.transforms.plan import Plan
+    from corpusmill.transforms.staging.chunks import Chunk
+
+# Staged columns: a row's place among all that the dataset has read, the dropped ones too; and,
+# followed by its name, a corpus step's values.
+ROW, ANNOTATION = "_place", "_step:"
+
+
+class Step:
+    """One use of a step's flag. No result may depend on where batches or parts begin.
+
+    A step is pickled for the workers, without its cached properties: load models in those.
+    """
+
+    metavar: ClassVar[str | None] = None  # of the flag's argument; None where it takes none
+    effort: ClassVar[int] = 0  # its work for each byte, beside lm's 1
+
+    def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
+        """Parses the argument, and raises UsageError where it is wrong. It reads no file."""
+        self.name, self.argument, self.recipe = name, argument, recipe
+
+    @classmethod
+    def begins_with_path(cls, argument: str) -> bool:
+        """If so, the argument is relative to the job file that holds it."""
+        return False
+
+    def recorded(self) -> str:
+        """The argument as the manifest keeps it. An addition must have the same."""
+        return self.argument
+
+    def fetch(self) -> dict[str, bytes]:
+        """Runs once before launch. The files are stored in assets/, and are in `Kit.assets`."""
+        return {}
+
+    def code(self) -> dict[str, str]:
+        """After `fetch`: the digests of code that it runs and that is not in its own package."""
+        return {}
+
+    def modules(self) -> tuple[str, ...]:
+        """Other modules that remote workers must be sent."""
+        return ()
+
+    def columns(self) -> Sequence[str] | None:
+        """The input columns that it reads beside the recipe's. None means all."""
+        return ()
+
+    def notices(self, counts: Counts) -> list[str]:
+        """What a person should know of the finished build."""
+        return []
+
+    def __getstate__(self) -> dict[str, Any]:
+        cached = (n for n in vars(self) if isinstance(getattr(type(self), n, 0), cached_property))
+        return {name: vars(self)[name] for name in vars(self).keys() - set(cached)}
+
+
+class RowStep(Step, ABC):
+    def makes(self) -> Sequence[str] | None:
+        """The columns that it adds or rewrites. None means any; a filter makes none."""
+        return ()
+
+    def check(self, batch: Batch) -> None:
+        """Before launch: raises where the first rows of a split show that the step is wrong."""
+
+    @abstractmethod
+    def apply(self, batch: Batch, kit: Kit) -> Batch:
+        """The batch itself, or one from `with_column` or `with_rows`.
+
+        It gets whole, sound rows, and leaves some out with `batch.drop` or `batch.reject`.
+        """
+
+
+@dataclass(frozen=True)
+class Drops:
+    """Rows that a corpus step drops, by their numbers. Each is named once."""
+
+    rows: np.ndarray
+    twins: np.ndarray | None = None  # the row that stays in the place of each; -1 for none
+
+
+class CorpusStep(Step, ABC):
+    """It runs after every row step and the tokenizer, so its drops are counted with tokens."""
+
+    reason: ClassVar[str]  # for the rows that it drops
+
+    @property
+    def folder(self) -> str:
+        """In the dataset, for what it keeps between additions: see `Plan.keep_state`."""
+        return f"{STATE}/{self.name}"
+
+    @abstractmethod
+    def annotate(self, batch: Batch, kit: Kit) -> pa.Array:
+        """A value of a fixed type for each row, which is staged with it while the text is not."""
+
+    def fan_out(self, values: pa.Array, owners: np.ndarray) -> pa.Array:
+        """The values for the staged rows, given the batch's row behind each."""
+        return values.take(lists.from_numpy(owners))
+
+    @abstractmethod
+    def drops(self, chunks: "beam.PCollection[Chunk]", plan: "Plan") -> "beam.PCollection[Drops]":
+        """The Beam transforms that find the rows to drop, from each chunk's `annotations`."""
+
+    def annotations(self, chunk: "Chunk") -> Iterator[tuple[str, np.ndarray, pa.Array]]:
+        """A split, the numbers of some of its rows, and their values. Numbers follow the input."""
+        for split, table in chunk.tables():
+            values = lists.whole(table[ANNOTATION + self.name])
+            yield split, lists.to_numpy(table[ROW]), values

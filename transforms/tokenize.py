@@ -1,0 +1,86 @@
+"""The first pass: a part is read, taken through the row steps, tokenized and staged."""
+
+from collections.abc import Iterator
+
+import apache_beam as beam
+
+from corpusmill import storage
+from corpusmill.runners import events
+from corpusmill.transforms.input_digests import partial_digests
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.read import READING
+from corpusmill.transforms.stage import Apply, Gather, Stage, report
+from corpusmill.transforms.staging import files
+from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter, number_chunks
+from corpusmill.transforms.staging.parts import Part, open_batches
+from corpusmill.transforms.staging.rows import prepare_rows
+
+_TURN_BATCHES = 4
+_CHUNK_BYTES, _CHUNK_REJECTS = 32 << 20, 2000
+
+
+class Tokenize(beam.PTransform):
+    """Parts in; chunks of tokenized rows out, each with its position in the input."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._plan = plan
+
+    def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[Chunk]:
+        plan = self._plan
+        chunks = parts | beam.ParDo(TokenizeFn(plan)) | Gather()
+        numbered = chunks | Apply(plan.work, number_chunks, plan.first_row)
+        return numbered | beam.Reshuffle() if plan.corpus_steps else numbered
+
+
+class TokenizeFn(Stage):
+    """A part that an earlier attempt finished is not tokenized again."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.work)
+        self._plan = plan
+
+    def load(self) -> None:
+        self._kit = self._plan.kit()
+        if self._kit.spec:
+            self._kit.tokenizer.check_encodes()
+        self._reading = self._plan.reading_with(self._kit)
+
+    def run(self, part: Part) -> Iterator[Chunk]:
+        name = storage.join(self.work, "parts", part.name(self._plan.key))
+        chunks = files.reuse(f"{name}.json", list[Chunk])
+        if chunks and all(files.is_intact(chunk.path, chunk.checksum) for chunk in chunks):
+            events.emit(self.work, {"stage": READING, "done": part.size, "reused": 1})
+        else:
+            chunks = list(self._stage(part, name))
+            files.save(f"{name}.json", chunks)
+        for chunk in chunks:
+            chunk.part = part.number
+            chunk.goes_on = part.start > 0 or bool(part.label)
+            report(chunk.counts)
+            yield chunk
+
+    def _stage(self, part: Part, name: str) -> Iterator[Chunk]:
+        plan, kit = self._plan, self._kit
+        writer, turn, shown = ChunkWriter(plan.recipe, kit), part.lane, 0
+        for file in part.inputs:
+            with open_batches(file, self._reading, part.start, part.stop) as (source, batches):
+                for number, batch in enumerate(batches):
+                    full = writer.size > _CHUNK_BYTES or len(writer.rejects) > _CHUNK_REJECTS
+                    due = number // _TURN_BATCHES if part.lanes > 1 else turn + full
+                    if due % part.lanes != part.lane:
+                        continue
+                    if due != turn:
+                        yield writer.write(name, turn)
+                        writer, turn = ChunkWriter(plan.recipe, kit), due
+                    path = part.label or file.path
+                    writer.add(prepare_rows(batch, path, plan, kit, writer.counts.rows_read))
+                    if len(part.inputs) == 1 and (number + 1) % _TURN_BATCHES == 0:
+                        done = min(part.size, (source.stream.tell() - part.start) // part.lanes)
+                        events.advance(self.work, READING, max(done - shown, 0))
+                        shown = max(done, shown)
+        last = writer.write(name, turn)
+        last.lines = source.lines
+        last.digests = partial_digests(part.inputs, part.start, part.stop, part.lane, part.lanes)
+        events.advance(self.work, READING, part.size - shown)
+        yield last
