@@ -16,6 +16,7 @@ LIMITS = {
     "Labels": ("LABELS", "too_many_labels_are_refused"),
     "A label's": ("LABEL_BYTES", "a_bad_label_names_its_line_or_is_set_aside"),
     "Classes": ("BALANCED_LABELS", "too_many_labels_get_a_notice_and_no_balance"),
+    "Values of": ("SHOWN_VALUES", "a_very_long_list_is_not_read_to_its_end"),
     "Distinct words": ("DISTINCT_WORDS", "too_many_distinct_words_are_refused"),
     "Characters with": ("UNCUT_CHARACTERS", "a_giant_word_is_refused_before_it_is_tokenized"),
     "Tokens in": ("PAIR_TOKENS", "a_row_with_too_many_pairs_is_refused"),

@@ -47,6 +47,7 @@ class RecordFile:
     index: str | None = None
     shard: Shard | None = None
     dataset: Dataset | None = field(default=None, repr=False, compare=False)
+    batch_bytes: int = BATCH_BYTES
 
     @property
     def stored(self) -> list[StoredFile]:
@@ -59,8 +60,8 @@ class RecordFile:
             return container_class(name).open(self)
 
     def read(self, within: Range = WHOLE, on_lost: OnLost | None = None) -> Iterator[Payloads]:
-        """The records, in batches of about 1 MB. With `on_lost`, TFRecords are salvaged."""
-        shard, step = self.open(), self._records_in(BATCH_BYTES)
+        """The records, in batches. With `on_lost`, TFRecords are salvaged."""
+        shard, step = self.open(), self._records_in(self.batch_bytes)
         self.check_count(len(shard))
         end = len(shard) if within.end is None else min(within.end, len(shard))
         for first in range(within.start, end, step):
@@ -133,6 +134,7 @@ class TFRecordFile(RecordFile):
                 end=end,
                 first=first,
                 on_lost=on_lost,
+                batch_bytes=self.batch_bytes,
             ):
                 start, first = batch.end, batch.first + len(batch)
                 yield batch

@@ -5,7 +5,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from corpusmill import storage
@@ -16,7 +16,9 @@ from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.example.inference import Survey
 from corpusmill.schemas.manifest import WORK
 from corpusmill.schemas.payloads import Payloads
+from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord import framing, salvage
+from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES
 from corpusmill.schemas.tfrecord.window import Window
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.containers.container import RESTORE
@@ -30,6 +32,7 @@ _SPLIT_IN_NAME = (
 )
 _PEEK = 1 << 16
 _SAMPLED_FILES = 16
+_FEATURE_BYTES = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,14 @@ class RecordSource:
             index = dataset.path(each.index) if each.index else None
             facts = each.bytes, compression, each.split, each.records
             files.append(kind(dataset.path(each), *facts, index, each, dataset))
-        return cls(tuple(files), dataset)
+        return cls(tuple(files), dataset).batched_for(dataset.manifest.record_schema)
+
+    def batched_for(self, schema: Schema) -> Self:
+        """Each feature has a cost in each batch, so records with many come in larger batches."""
+        size = len(schema.features) * _FEATURE_BYTES
+        if size <= BATCH_BYTES:
+            return self
+        return replace(self, files=tuple(replace(each, batch_bytes=size) for each in self.files))
 
     @property
     def splits(self) -> list[str]:
@@ -107,7 +117,10 @@ class RecordSource:
             raise DataError(what, fix, file=file.path)
 
     def survey(
-        self, sample_bytes: int | None = None, on_damage: Literal["fail", "stop", "skip"] = "fail"
+        self,
+        sample_bytes: int | None = None,
+        on_damage: Literal["fail", "stop", "skip"] = "fail",
+        most_values: int | None = None,
     ) -> Survey:
         """Of all records, or of about so many bytes from the starts of evenly spaced files.
 
@@ -123,7 +136,7 @@ class RecordSource:
             batches = file.read(on_lost=lambda _: None) if salvage else file.read(Range(0, share))
             try:
                 for batch in batches:
-                    survey.add(batch.payloads)
+                    survey.add(batch.payloads, most_values)
                     if share is not None and batch.end >= share:
                         break
             except DataError as error:

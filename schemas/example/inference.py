@@ -11,7 +11,7 @@ from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.example.schemaless import Columns, decode_columns, kind_of
-from corpusmill.schemas.example.strict import Proto, Values, parse_strictly
+from corpusmill.schemas.example.strict import Message, Proto, Values, parse_strictly
 from corpusmill.schemas.schema import Feature, Kind, Schema
 
 
@@ -77,13 +77,17 @@ class Survey:
         """The context's features by name, and then the feature lists."""
         return [self.features[key] for key in sorted(self.features)]
 
-    def add(self, payloads: pa.LargeBinaryArray) -> Columns | None:
-        """Gives the batch's columns, where it could be decoded as a whole."""
+    def add(self, payloads: pa.LargeBinaryArray, most_values: int | None = None) -> Columns | None:
+        """Gives the batch's columns, where it could be decoded as a whole.
+
+        With `most_values`, only so many of a huge record's values are looked at.
+        """
         self.records += len(payloads)
-        columns = decode_columns(payloads)
+        huge = most_values and payloads.nbytes > 16 * most_values
+        columns = None if huge else decode_columns(payloads)
         if columns is None:
             for payload in payloads.to_pylist():
-                self._add_one(payload)
+                self._add_one(parse_strictly(payload, most_values))
             return None
         self.sequences += int(columns.sequences.sum())
         for sequence, group in ((False, columns.context), (True, columns.feature_lists)):
@@ -126,8 +130,7 @@ class Survey:
             self.features[sequence, name] = FeatureSurvey(name, sequence)
         return self.features[sequence, name]
 
-    def _add_one(self, payload: bytes) -> None:
-        message = parse_strictly(payload)
+    def _add_one(self, message: Message | None) -> None:
         if message is None:
             self.others += 1
             return

@@ -26,7 +26,7 @@ def decode_columns(payloads: pa.LargeBinaryArray) -> Columns | None:
     """The whole batch at once, or None where its records need a look one by one."""
     sequences = _have_feature_lists(payloads) if len(payloads) else None
     items = payloads.to_pylist()
-    if sequences is None or parse_strictly(items[0]) is None:
+    if sequences is None or parse_strictly(items[0], most_values=16) is None:
         return None
     try:
         if sequences.any():

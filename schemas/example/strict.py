@@ -6,6 +6,7 @@ Protobuf passes over fields that it does not know, so it accepts many other mess
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from corpusmill.schemas.schema import Kind
@@ -27,65 +28,67 @@ class Message:
     feature_lists: dict[str, list[Values]] = field(default_factory=dict)
 
 
-def parse_strictly(payload: bytes) -> Message | None:
-    """None where the payload is something else."""
+def parse_strictly(payload: bytes, most_values: int | None = None) -> Message | None:
+    """None where the payload is something else. No list is read past `most_values`."""
     message = Message()
     try:
-        for number, entries in _messages(payload, 2):
+        for number, entries in _messages(memoryview(payload), 2):
             if number == 1:
-                message.context.update((name, _values(value)) for name, value in _map(entries))
+                for name, value in _map(entries):
+                    message.context[name] = _values(value, most_values)
                 continue
             message.proto = "sequence"
             for name, steps in _map(entries):
-                message.feature_lists[name] = [_values(step) for _, step in _messages(steps, 1)]
+                some = islice(_messages(steps, 1), most_values)
+                message.feature_lists[name] = [_values(step, most_values) for _, step in some]
     except (ValueError, IndexError, struct.error):
         return None
     return message
 
 
-def _map(data: bytes) -> Iterator[tuple[str, bytes]]:
+def _map(data: memoryview) -> Iterator[tuple[str, memoryview]]:
     for _, entry in _messages(data, 1):
         fields = list(_messages(entry, 2))
         if sorted(number for number, _ in fields) not in ([1, 2], [2]):
             raise ValueError("not a map entry")
         parts = dict(fields)
-        yield parts.get(1, b"").decode(), parts[2]
+        yield str(parts.get(1, b""), "utf-8"), parts[2]
 
 
-def _values(data: bytes) -> Values:
+def _values(data: memoryview, most: int | None) -> Values:
     values = Values(None, [])
     for number, body in _messages(data, 3):
         if (kind := _KINDS[number]) != values.kind:  # of a oneof, the last stands
             values = Values(kind, [])
-        for inner, wire_type, value in _fields(body):
-            if inner != 1:
-                raise ValueError("not a list")
-            values.items.extend(_items(kind, wire_type, value))
+        values.items.extend(islice(_items(kind, body), most))
     return values
 
 
-def _items(kind: Kind, wire_type: int, data: bytes) -> list[Any]:
-    if kind == "bytes" and wire_type == _DELIMITED:
-        return [data]
-    if kind == "float" and wire_type in (_DELIMITED, _FIXED32):
-        return list(struct.unpack(f"<{len(data) // 4}f", data))
-    if kind == "int64" and wire_type in (_DELIMITED, _VARINT):
-        numbers, at = [], 0
-        while at < len(data):
-            number, at = _varint(data, at)
-            numbers.append((number + (1 << 63)) % (1 << 64) - (1 << 63))
-        return numbers
-    raise ValueError("not a list of its kind")
+def _items(kind: Kind, body: memoryview) -> Iterator[Any]:
+    for number, wire_type, data in _fields(body):
+        if number != 1:
+            raise ValueError("not a list")
+        if kind == "bytes" and wire_type == _DELIMITED:
+            yield bytes(data)
+        elif kind == "float" and wire_type in (_DELIMITED, _FIXED32):
+            yield from (value for (value,) in struct.iter_unpack("<f", data))
+        elif kind == "int64" and wire_type in (_DELIMITED, _VARINT):
+            at = 0
+            while at < len(data):
+                value, at = _varint(data, at)
+                yield (value + (1 << 63)) % (1 << 64) - (1 << 63)
+        else:
+            raise ValueError("not a list of its kind")
 
 
-def _messages(data: bytes, last: int) -> Iterator[tuple[int, bytes]]:
+def _messages(data: memoryview, last: int) -> Iterator[tuple[int, memoryview]]:
     for number, wire_type, value in _fields(data):
         if wire_type != _DELIMITED or not 1 <= number <= last:
             raise ValueError("an unknown field")
         yield number, value
 
 
-def _fields(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+def _fields(data: memoryview) -> Iterator[tuple[int, int, memoryview]]:
     at = 0
     while at < len(data):
         tag, start = _varint(data, at)
@@ -101,7 +104,7 @@ def _fields(data: bytes) -> Iterator[tuple[int, int, bytes]]:
         yield tag >> 3, tag & 7, data[start:at]
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def _varint(data: memoryview, at: int) -> tuple[int, int]:
     number = 0
     for shift in range(0, 70, 7):
         byte = data[at]

@@ -25,6 +25,7 @@ def read_payloads(
     first: int = 0,
     on_lost: Callable[[Lost], None] | None = None,
     check_payloads: bool = True,
+    batch_bytes: int | None = None,
 ) -> Iterator[Payloads]:
     """The records that begin in [start, end), in batches of about 1 MB, both checksums checked.
 
@@ -33,8 +34,9 @@ def read_payloads(
     and only the records given are numbered.
     """
     window = Window(stream, compression, start, thorough=on_lost is not None)
+    most = batch_bytes or BATCH_BYTES
     while end is None or window.offset < end:
-        wanted = BATCH_BYTES if end is None else min(BATCH_BYTES, end - window.offset)
+        wanted = most if end is None else min(most, end - window.offset)
         window.fill(max(wanted, HEADER))
         length = framing.stated_length(window.data)
         if length is not None and length <= limits.RECORD_BYTES:

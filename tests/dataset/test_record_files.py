@@ -143,3 +143,10 @@ for path in {[str(folder), f"{folder}/*"]!r}:
 print([name for name in ("apache_beam", "tensorflow", "pandas") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_records_of_many_features_come_in_larger_batches(tmp_path):
+    wide = Schema(tuple(Feature(f"f{n}", "bytes") for n in range(2000)))
+    rows = [{"f0": [bytes(100_000)]}] * 19
+    file = RecordSource.open(write_dataset(tmp_path, wide, rows)).files[0]
+    assert list(map(len, file.read())) == [19]

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 from corpusmill.cli.commands import arguments
 from corpusmill.cli.terminal import notice
 from corpusmill.dataset.decoding.options import SourceOptions
+from corpusmill.schemas.limits import SHOWN_VALUES
 from corpusmill.schemas.options import Flag
 
 _DESCRIPTION = """\
@@ -39,8 +40,9 @@ def main(argv: list[str]) -> None:
     from corpusmill.dataset.decoding.source import Source
     from corpusmill.dataset.inspecting.examine import head, hints
 
-    source = Source.open(sources, options, sample_bytes=_SAMPLE_BYTES)
+    most = None if options.full else SHOWN_VALUES
+    source = Source.open(sources, options, sample_bytes=_SAMPLE_BYTES, most_values=most)
     for text in hints(source):
         notice(text)
-    if not show_records(head(source, options.records, options.at), full=options.full):
+    if not show_records(head(source, options.records, options.at, most), full=options.full):
         notice("There are no records.")

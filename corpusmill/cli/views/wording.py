@@ -67,7 +67,7 @@ def type_of(field: Field) -> str:
     """Such as int64, float[3] or, for steps of two values each, float[5,2]."""
     if field.tensor is not None:
         return f"raw {field.tensor.dtype.name}[{','.join(map(str, field.tensor.shape))}]"
-    shape = [str(len(field.values))]
+    shape = [str(len(field.values)) + "+" * field.cut]
     widths = {len(step) for step in field.values} if field.sequence else {1}
     if widths - {1}:
         shape.append(str(min(widths)) if len(widths) == 1 else "?")

@@ -40,6 +40,7 @@ class Source:
         *,
         sample_bytes: int | None = SAMPLE_BYTES,
         salvage: bool = False,
+        most_values: int | None = None,
     ) -> Self:
         """Other people's files get the schema of a sample, or of every record with None."""
         records = RecordSource.open(paths, options.split)
@@ -54,7 +55,8 @@ class Source:
             source = replace(source, kit=_with_tokenizer(source.kit, options))
         if records.dataset:
             return source._of_dataset()
-        return source.surveyed(records.survey(sample_bytes, "skip" if salvage else "stop"))
+        survey = records.survey(sample_bytes, "skip" if salvage else "stop", most_values)
+        return source.surveyed(survey)
 
     def surveyed(self, survey: Survey) -> Self:
         """Other people's files, as this survey shows them."""
@@ -63,6 +65,7 @@ class Source:
             return replace(self, schema=None, survey=survey, notices=(notice,))
         stored = replace(survey, others=0).schema(skip_mixed=True)
         source = replace(self, survey=survey, recipe=None, recipe_name=None, notices=())
+        source = replace(source, records=self.records.batched_for(stored))
         whole = not (survey.others or survey.mixed or self._by_feature)
         name, recipe = _recognise(stored, self.options.recipe) if whole else (None, None)
         schema = features.marked(stored, self.options, guess=True)

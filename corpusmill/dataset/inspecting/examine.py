@@ -15,6 +15,7 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.parsing import parse_good_records
 from corpusmill.schemas.example.strict import Message, Values, parse_strictly
+from corpusmill.schemas.limits import SHOWN_VALUES
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Feature, Kind, Records, list_key
 
@@ -30,6 +31,7 @@ class Field:
     tensor: np.ndarray | None = None
     text: str | None = None  # what its ids spell
     padding: int = 0
+    cut: bool = False  # it may have more values, which were not read
 
 
 @dataclass
@@ -47,12 +49,12 @@ def hints(source: Source) -> list[str]:
     return [text for text in source.notices if f"--recipe {NO_RECIPE}" not in text]
 
 
-def head(source: Source, count: int, at: int) -> Iterator[Record]:
+def head(source: Source, count: int, at: int, most_values: int | None) -> Iterator[Record]:
     """So many records from number `at` on; a negative one counts back from the end."""
     number = first = at if at >= 0 else max(_count(source) + at, 0)
     for batch in source.records.read(first):
         for index in range(min(len(batch), first + count - number)):
-            yield examine(source, batch.cut(index, index + 1), number)
+            yield examine(source, batch.cut(index, index + 1), number, most_values)
             number += 1
         if number == first + count:
             return
@@ -62,18 +64,23 @@ def head(source: Source, count: int, at: int) -> Iterator[Record]:
         raise UsageError(f"there is no record {at:,}: there are {total:,}", fix)
 
 
-def examine(source: Source, one: Payloads, number: int) -> Record:
+def examine(
+    source: Source, one: Payloads, number: int, most_values: int | None = SHOWN_VALUES
+) -> Record:
+    """A list is read as far as `most_values`."""
     record = Record(number, one.path, one.offset(0), one.payloads[0].as_py())
-    if (message := parse_strictly(record.payload)) is None:
+    if (message := parse_strictly(record.payload, most_values)) is None:
         return record
     fields = {each.key: each for each in _fields(message)}
+    for each in fields.values():
+        each.cut = len(each.values) == most_values
     known = [each for each in source.schema.features if each.key in fields] if source.schema else []
     columns = {key: _column(each) for key, each in fields.items()}
     for feature in known:
         if feature.kind == fields[feature.key].kind:
             _explain(fields[feature.key], feature, columns, source, one)
     record.fields = [fields.pop(each.key) for each in known] + list(fields.values())
-    if source.recipe and source.schema:
+    if source.recipe and source.schema and not any(each.cut for each in record.fields):
         parsed, misfits = parse_good_records(source.schema, one.payloads)
         described = {} if misfits else source.recipe.describe(parsed, source.kit)
         record.labels = {heading: names[0] for heading, names in described.items()}
@@ -123,7 +130,7 @@ def _explain(
     padding = Padding(feature, tokenizer)
     padding.add(ids, np.array([0, len(ids)]), columns, slice(None))
     (length,) = padding.unpadded
-    found.padding = len(ids) - length
+    found.padding = 0 if found.cut else len(ids) - length
     if len(set(ids[length:].tolist())) == 1:  # a mask may also put padding first
         ids = ids[:length]
     try:

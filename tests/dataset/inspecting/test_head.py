@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from corpusmill.dataset.record_file import TFRecordFile
 from tests.dataset.every_recipe import cases
 from tests.dataset.inspecting.foreign import UNSAFE, example, shown, squeezed, write
+from tests.dataset.shards import framed
 from tests.jobs import build, main
 
 CHINESE = "河边的磨坊一早就开工，水轮带着石磨转个不停。" * 20
@@ -166,3 +167,10 @@ def test_real_vocabularies_give_sentences(real):
     ):
         folder = real / "tfrecords" / name
         assert words in shown("head", folder, "--tokenizer", *folder.glob(pattern))
+
+
+def test_a_very_long_list_is_not_read_to_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr("corpusmill.cli.commands.head.SHOWN_VALUES", 5)
+    (path := tmp_path / "shard").write_bytes(framed(example({"n": [7] * 99}, {"s": [[1]] * 99})))
+    assert shown("head", path).count("int64[5+]") == 2
+    assert shown("head", path, "--full").count("int64[99]") == 2
