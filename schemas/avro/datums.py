@@ -8,15 +8,47 @@ import io
 import itertools
 import json
 from collections.abc import Collection, Iterator
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import fastavro
 import pyarrow as pa
+from fastavro.read import LOGICAL_READERS
+from fastavro.write import LOGICAL_WRITERS
 
-from corpusmill.schemas.avro.mapping import arrow_type, as_row, branches, column_name, to_arrow
+from corpusmill.schemas.avro.mapping import (
+    arrow_type,
+    as_row,
+    branches,
+    column_name,
+    is_spelt,
+    to_arrow,
+)
 from corpusmill.schemas.avro.names import NAMED, Type, expanded, with_children
 
 _MAGIC = b"Obj\x01"
+
+
+def _spell_decimal(data: bytes, kind: Any, _: Any) -> str:
+    return format(LOGICAL_READERS["bytes-decimal"](data, kind, None), "f")
+
+
+def _pack_decimal(text: Any, kind: Any) -> Any:
+    write = LOGICAL_WRITERS[f"{kind['type']}-decimal"]
+    return write(Decimal(text), kind) if isinstance(text, str) else text
+
+
+def _pack_uuid(text: Any, _: Any) -> Any:
+    return UUID(text).bytes if isinstance(text, str) else text
+
+
+# The twins of the logical types whose values are given as text.
+_DECIMALS = ("bytes-spelt-decimal", "fixed-spelt-decimal")
+LOGICAL_READERS.update(dict.fromkeys(_DECIMALS, _spell_decimal))
+LOGICAL_WRITERS.update(dict.fromkeys(_DECIMALS, _pack_decimal))
+LOGICAL_READERS["fixed-spelt-uuid"] = lambda data, *_: str(UUID(bytes=data))
+LOGICAL_WRITERS["fixed-spelt-uuid"] = _pack_uuid
 
 
 def encode(table: pa.Table, schema: Type) -> bytes:
@@ -85,7 +117,9 @@ def _twin(schema: Type) -> dict[str, Any]:
             if len(names) > 1:
                 kind = [_wrapped(names[id(x)], x) if id(x) in names else x for x in kind]
             return with_children(kind, twin)
-        if not pa.types.is_decimal(arrow_type(kind)):
+        if is_spelt(kind):
+            kind = kind | {"logicalType": f"spelt-{kind['logicalType']}"}
+        elif not pa.types.is_decimal(arrow_type(kind)):
             kind = {key: kind[key] for key in kind if key != "logicalType"}
         if kind["type"] == "record":
             fields = [{"name": column_name(x), "type": x["type"]} for x in kind["fields"]]

@@ -11,6 +11,7 @@ from corpusmill.schemas.errors import DataError
 
 KEY = b"avro.schema"  # in an Arrow schema's metadata: the Avro schema that it came from
 _COLUMN = "column"  # on a field whose real name Avro forbids
+_MOST_DIGITS = 1000  # of a decimal; a schema could ask for any number of zeros
 
 _PLAIN = {
     "null": pa.null(),
@@ -87,6 +88,23 @@ def branches(union: list[Type]) -> dict[str, Type]:
     return dict(zip(names, kinds, strict=True))
 
 
+def is_spelt(kind: dict[str, Any]) -> bool:
+    """Whether its values are given as text: a binary UUID, or a decimal too wide for Arrow."""
+    base, logical = kind["type"], kind.get("logicalType")
+    if base in ("bytes", "fixed") and logical == "decimal":
+        precision = kind.get("precision", 0)
+        return 76 < precision <= _MOST_DIGITS and 0 <= kind.get("scale", 0) <= precision
+    return (base, logical, kind.get("size")) == ("fixed", "uuid", 16)
+
+
+def unspelt(kind: Any) -> Any:
+    """A schema in which the types that would be given as text are plain bytes."""
+    if isinstance(kind, dict):
+        hidden = "logicalType" if "type" in kind and is_spelt(kind) else None
+        return {key: unspelt(each) for key, each in kind.items() if key != hidden}
+    return list(map(unspelt, kind)) if isinstance(kind, list) else kind
+
+
 def arrow_type(kind: Type) -> pa.DataType:
     """Of an expanded type. A logical type that is unknown or invalid is ignored, as Avro says."""
     if isinstance(kind, str):
@@ -94,6 +112,8 @@ def arrow_type(kind: Type) -> pa.DataType:
     if isinstance(kind, list):
         types = {name: arrow_type(each) for name, each in branches(kind).items()}
         return pa.struct(types) if len(types) > 1 else next(iter(types.values()), pa.null())
+    if is_spelt(kind):
+        return pa.string()
     base, logical = kind["type"], kind.get("logicalType")
     if base in ("bytes", "fixed") and logical == "decimal":
         precision, scale = kind.get("precision", 0), kind.get("scale", 0)

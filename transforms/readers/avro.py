@@ -7,6 +7,7 @@ import fastavro
 import pyarrow as pa
 
 from corpusmill.schemas import avro, limits
+from corpusmill.schemas.avro.mapping import unspelt
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
@@ -36,10 +37,11 @@ class Avro(Reader):
         done = 0
         try:
             file = _Container(content)
-            taken = columns.taken(reading, avro.to_arrow(file.schema).names)
+            schema = unspelt(file.schema) if reading.legacy else file.schema
+            taken = columns.taken(reading, avro.to_arrow(schema).names)
             for count, body in _joined(file.blocks()):
                 step = count * 2 * batch.BATCH_BYTES // (len(body) + count) + 1
-                for rows in avro.decode(body, count, file.schema, taken, step=step):
+                for rows in avro.decode(body, count, schema, taken, step=step):
                     yield typed_batch(done + 1, rows)
                     done += len(rows)
         except TooLarge:

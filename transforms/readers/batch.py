@@ -34,6 +34,7 @@ class Reading:
     options: Mapping[str, Any] = field(default_factory=dict)  # those that are a reader's own
     # The dataset was begun in format 1, whose rules its later files must be read by too.
     legacy: bool = False
+    integer_partitions: tuple[str, ...] = ()  # the NAME=VALUE folders that hold only integers
 
 
 @dataclass
@@ -122,6 +123,9 @@ class Batch(ABC):
     def table(self) -> pa.Table:
         """Every column, unless the form is "objects". An empty cell is null."""
         raise NotImplementedError
+
+    def add_constant(self, name: str, value: str | int | None) -> None:  # noqa: B027
+        """Gives the rows that lack it a column of one value. Plain text takes none."""
 
     @abstractmethod
     def show(self, row: int) -> str:

@@ -54,6 +54,9 @@ class RecordBatch(TableBatch):
     def strings(self, column: str) -> pa.LargeStringArray:
         return Batch.strings(self, column)
 
+    def _scalar(self, value: str | int | None) -> pa.Scalar:
+        return pa.scalar(None if value is None else [value])
+
     def _names_in(self, row: int) -> list[str]:
         return [name for name in self.names() if self.table()[name][row].is_valid]
 

@@ -46,6 +46,7 @@ class JsonBatch(Batch):
         self._unread: set[int] = set()
         self._objects: list[Any] | None = None
         self._texts: dict[str, list[str]] = {}
+        self._amended = False  # the rows have columns that the data lacks
         self._screen(encoding)
 
     def refuse(self, row: int, problem: Problem) -> None:
@@ -58,7 +59,7 @@ class JsonBatch(Batch):
 
     def texts(self, column: str) -> list[str]:
         if column not in self._texts:
-            decoder = _field_decoder(column)
+            decoder = None if self._amended else _field_decoder(column)
             if decoder and (rows := self._all(decoder)):
                 values = list(map(attrgetter("value"), rows))
                 if set(map(type, values)) != {str}:
@@ -76,9 +77,15 @@ class JsonBatch(Batch):
             self._objects = rows
         return self._objects
 
+    def add_constant(self, name: str, value: str | int | None) -> None:
+        self._amended = True
+        for row, values in enumerate(self.objects()):
+            if row not in self._unread and columns.match(name, values) is None:
+                values[name] = value
+
     def sound_bytes(self) -> bytes | None:
         """The rows with only white space between them, if each is braced and none is bad."""
-        return self._data if self._braced and not self.problems else None
+        return self._data if self._braced and not (self.problems or self._amended) else None
 
     def show(self, row: int) -> str:
         return self._raw[row].strip().decode(errors="backslashreplace")

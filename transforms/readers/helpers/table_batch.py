@@ -66,6 +66,14 @@ class TableBatch(Batch):
     def table(self) -> pa.Table:
         return self._rows
 
+    def add_constant(self, name: str, value: str | int | None) -> None:
+        if columns.match(name, self.names()) is None:
+            cell = value if value is None or self.form == "typed" else str(value)
+            self._rows = self.table().append_column(name, pa.repeat(self._scalar(cell), len(self)))
+
+    def _scalar(self, value: str | int | None) -> pa.Scalar:
+        return pa.scalar(value, pa.large_string() if self.form == "strings" else None)
+
     def show(self, row: int) -> str:
         if self._show:
             return self._show(row)
