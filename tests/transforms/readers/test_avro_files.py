@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusmill.schemas import avro, limits
-from corpusmill.transforms.readers.helpers.avro_codecs import CODECS
+from corpusmill.transforms.readers.helpers.avro_blocks import CODECS
 from tests.transforms.readers import reading as r
 
 SYNC = bytes(range(16))
@@ -191,3 +191,17 @@ def test_real_files_come_back_as_they_went_in(real):
 def test_the_schema_travels_with_the_table():
     table = table_of(written(TEXTS, [{"id": 1, "text": "a"}]))
     assert json.loads(table.schema.metadata[avro.KEY])["fields"] == TEXTS["fields"]
+
+
+def test_a_wide_decimal_and_a_binary_uuid_are_text_and_come_back():
+    wide = {"logicalType": "decimal", "precision": 77, "scale": 38}
+    schema = record(
+        amount=["null", {"type": "bytes", **wide}],
+        amounts={"type": "array", "items": {"type": "fixed", "name": "F", "size": 33, **wide}},
+        id={"type": "fixed", "name": "Id", "size": 16, "logicalType": "uuid"},
+    )
+    text, key = f"-{'9' * 39}.{'1' * 38}", uuid.UUID(int=7)
+    data = written(schema, [{"amount": Decimal(text), "amounts": [Decimal(2)], "id": key.bytes}])
+    assert r.rows(data) == [{"amount": text, "amounts": ["2." + "0" * 38], "id": str(key)}]
+    assert judged(saved(table_of(data))) == judged(data)
+    assert r.rows(data, legacy=True)[0]["id"] == key.bytes

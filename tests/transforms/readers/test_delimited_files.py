@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from corpusmill.schemas import limits
 from corpusmill.transforms.readers.helpers import grid, header
+from corpusmill.transforms.readers.helpers.cells import Syntax
 from tests.transforms.readers import reading as r
 
 CLEAN = 'text,label,zip\n"Warm bread, early",food,02100\nRain; a coat,sky,90210\nSoup,food,00501\n'
@@ -42,7 +43,7 @@ def test_rows_come_back_as_pythons_csv_wrote_them(rows, delimiter, quoting, end,
     data = written([("a", "b", "c"), *rows], **options).encode()
     with r.batch_bytes(size):
         assert r.rows(data, "a.csv", [0.5], columns=("a", "b", "c")) == rows
-        lines = r.lines(data, "a.csv")
+        lines = r.lines(data, "a.csv", columns=("a",))
     assert lines == [2 + n + "".join(map("".join, rows[:n])).count("\n") for n in range(len(rows))]
 
 
@@ -144,3 +145,70 @@ def test_tsv_whose_every_text_spans_two_lines_keeps_its_rows():
 def test_decimal_commas_do_not_divide_cells(delimiter, title):
     data = f"{title}name|w|n\na|1,5|1\nb|2,125\n".replace("|", delimiter).encode()
     assert [row["w"] for row in r.rows(data, "a.csv")] == ["1,5", "2,125"]
+
+
+@pytest.mark.parametrize("place", [0, 250])
+def test_columns_with_no_name_count_wherever_their_first_value_stands(place):
+    lines = ["ham,See you,,,\n"] * 250
+    lines.insert(place, "spam,Win,now,and,more\n")
+    data = "".join(["v1,v2,,,\n", *lines]).encode()
+    found = r.rows(data, "a.csv", columns=("v2", "5"))
+    assert (len(found), found[place]) == (251, ("Win", "more"))
+    assert r.notes(data, "a.csv", columns=("v2",)) == {grid.UNNAMED: 3}
+    whole = r.rows(data, "a.csv")
+    line, what = whole.pop(place)
+    assert (line, whole) == (place + 2, [{"v1": "ham", "v2": "See you"}] * 250)
+    assert "column 3, which has no name" in what
+
+
+def test_a_first_row_that_may_be_data_is_not_taken_for_a_header_in_silence():
+    data = b"ham\tSee you\nspam\tWin\nham\tLate\nham\tFine\n"
+    assert "holds 'ham', as rows below it do" in r.refusal(data, "a.tsv")
+    assert len(r.rows(data, "a.tsv", format="tsv-noheader")) == 4
+    assert len(r.rows(data, "a.tsv", format="tsv")) == len(r.rows(data, "a.tsv", legacy=True)) == 3
+    for first in ("ham,Hi", "spam,See you at noon by the mill", "2024-02-29,Hi"):
+        assert r.notes(f"{first}\nham,Late\n".encode(), "a.csv") == {header.DOUBTFUL: 1}
+    assert r.notes(CLEAN.encode() * 3, "a.csv") == {}
+
+
+def test_an_explicit_format_is_obeyed():
+    data, numbers = CLEAN.encode(), {"columns": ("2",), "format": "csv"}
+    assert r.rows(data, **numbers) == [("food",), ("sky",), ("food",)]
+    assert r.notes(data, **numbers) == {header.BY_NUMBER: 1}
+    assert r.rows(data, **numbers, legacy=True)[0] == ("label",)
+    assert r.rows(b"a, b\nc, d\n", format="tsv-noheader") == [{"1": "a, b"}, {"1": "c, d"}]
+
+
+@given(st.lists(st.tuples(*[st.text('a,"\\\n', min_size=1, max_size=6).map("x{}".format)] * 2)))
+def test_rows_come_back_as_spark_writes_them(rows):
+    def cell(text):
+        escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+        return f'"{escaped}"' if set(text) & set(',"\n') else text
+
+    data = "".join(",".join(map(cell, row)) + "\n" for row in [("a", "b"), *rows]).encode()
+    assert r.rows(data, "a.csv", columns=("a", "b"), options={"csv_escape": "backslash"}) == rows
+
+
+def test_the_other_way_to_escape_a_quote_is_named():
+    [made] = r.batches(b'a,b\n"say \\"hi\\" now",x\n', "a.csv")
+    assert "add --csv-escape backslash" in made.problems[0].fix
+    [made] = r.batches(b'a,b\n"say ""hi"" now",x\n', "a.csv", options={"csv_escape": "backslash"})
+    assert "leave out --csv-escape" in made.problems[0].fix
+
+
+@pytest.mark.parametrize("cell", ["", '"x"'])
+def test_a_row_is_divided_no_further_than_the_limit_on_columns(monkeypatch, cell):
+    monkeypatch.setattr(limits, "COLUMNS", 5)
+    wide = ",".join([cell] * 100) + "\n"
+    assert len(next(Syntax(",").rows(wide, final=True)).cells) == 6
+    assert "there are 100 columns, and the limit is 5" in r.refusal(wide.encode(), "a.csv")
+    assert r.rows((CLEAN + wide).encode(), "a.csv") == [
+        *ROWS,
+        (5, "the row has 100 cells, and the table has 3 columns"),
+    ]
+
+
+def test_many_blank_rows_above_the_header_never_hide_the_table():
+    assert r.rows(b"\n" * 500 + CLEAN.encode(), "a.csv") == ROWS
+    assert r.lines(b"\n" * 500 + CLEAN.encode(), "a.csv") == [502, 503, 504]
+    assert "long run of empty rows" in r.refusal(b",,\n" * 500 + CLEAN.encode(), "a.csv")

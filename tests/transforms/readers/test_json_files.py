@@ -117,3 +117,33 @@ def test_a_row_past_the_limits_of_size_or_columns_is_bad(monkeypatch, name, form
     assert second[0] == 2
     assert "longer than the limit" in second[1]
     assert last == {"a": 1}
+
+
+@pytest.mark.parametrize("form", ["{}\n", "[{}]"])
+def test_half_a_surrogate_pair_spoils_a_row_only_in_a_column_that_is_taken(form):
+    data = form.format(r'{"text": "a", "meta": {"by": "b", "title": "cut \ud83d"}}').encode()
+    assert r.rows(data, columns=("text", "meta.by")) == [("a", "b")]
+    bad = [(1, "a \\u escape is half of a surrogate pair")]
+    assert r.rows(data) == r.rows(data, columns=("meta.title",)) == bad
+    [made] = r.batches(data, columns=("text",), optional=("meta",))
+    assert made.objects() == [{}]
+
+
+@pytest.mark.parametrize(
+    ("items", "advice"),
+    [
+        ('[{"role": "user", "content": "Hello"}]', "the chat recipe with --messages x"),
+        ("[5, 7]", "lm --ids x"),
+        ('["Paris", "sleeps"]', "the tag recipe"),
+    ],
+)
+def test_a_list_in_place_of_text_points_to_the_recipe_that_takes_it(items, advice):
+    [made] = r.batches(f'{{"x": {items}}}'.encode())
+    assert made.texts("x") == [""]
+    assert advice in made.problems[0].fix
+
+
+def test_runs_of_blank_lines_are_passed_over_and_rows_keep_their_lines():
+    gap = b"\n \n\r\n" * 50
+    with r.batch_bytes(64):
+        assert r.lines(gap + b'{"a": 1}\n' + gap + b' {"a": 2}\n' + gap, "a.jsonl") == [151, 302]

@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import io
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -75,3 +76,17 @@ def test_a_cut_or_damaged_file_is_refused():
 def test_a_date_that_cannot_be_spelt_is_refused():
     data = written({"day": pa.array([2**30], pa.date32())})
     assert "outside the years 1 to 9999" in r.refusal(data, columns=("day",))
+
+
+def test_a_uuid_is_text_wherever_it_stands():
+    key = uuid.UUID(int=7)
+    ids = pa.array([key.bytes, None], pa.uuid())
+    data = written({"id": ids, "of": pa.StructArray.from_arrays([ids], ["id"])})
+    assert r.rows(data) == [{"id": each, "of": {"id": each}} for each in (str(key), None)]
+    assert r.rows(data, legacy=True)[0]["id"] == key.bytes
+
+
+def test_an_optional_column_is_decoded_where_it_exists():
+    data = written({"text": ["a"], "Label": [1], "image": [b"\xff"]})
+    [made] = r.batches(data, columns=("text",), optional=("label", "system"))
+    assert made.objects() == [{"text": "a", "Label": 1}]

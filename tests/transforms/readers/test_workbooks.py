@@ -35,6 +35,8 @@ def test_cells_are_spelt_as_a_csv_file_would_have_them():
         "2024-02-29": datetime.date(2024, 2, 29),
         "2024-02-29T12:30:00": datetime.datetime(2024, 2, 29, 12, 30),
         "26:00:05": datetime.timedelta(hours=26, seconds=5),
+        "-0:30:00": datetime.timedelta(minutes=-30),
+        "0:01:05.25": datetime.timedelta(seconds=65.25),
     }
     data = written(s=[["text"], *([value] for value in cells.values())])
     assert r.rows(data, columns=("text",)) == [(text,) for text in cells]
@@ -76,3 +78,9 @@ def test_a_workbook_past_the_limits_or_cut_is_refused(monkeypatch):
     assert "cut short" in r.refusal(written(s=MENU)[:-30])
     monkeypatch.setattr(limits, "WORKBOOK_BYTES", 100)
     assert "unpacks to more than the limit" in r.refusal(written(s=MENU))
+
+
+def test_a_sheet_has_the_header_that_the_format_states_however_far_down_its_widest_row_is():
+    data = written(s=[*MENU, *[["Tea", "food"]] * 250, ["Snow", "sky", "a remark"]])
+    found = r.rows(data, columns=("1", "3"), format="csv")
+    assert (len(found), found[0], found[-1]) == (253, ("Soup", ""), ("Snow", "a remark"))
