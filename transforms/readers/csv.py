@@ -26,7 +26,7 @@ _BROKEN = Problem(
     'Put the whole cell in quotes, and write a quote within it as "".',
 )
 _ESCAPE = 'If a quote within quotes is written \\", as Spark does, add --csv-escape backslash.'
-_NO_ESCAPE = 'If a quote within quotes is written "", leave out --csv-escape.'
+_FAST_BYTES = 8 << 20  # more holds a huge row, which Arrow would divide whatever its width
 _Run = tuple[bytes, Problem | None]
 
 
@@ -113,7 +113,7 @@ def _fast(data: bytes, line: int, dialect: Dialect) -> tuple[TableBatch, int] | 
     from pyarrow import csv
 
     syntax, names = dialect.syntax, dialect.header.names
-    if data.isspace() or (syntax.backslash and b"\\" in data):
+    if len(data) > _FAST_BYTES or data.isspace() or (syntax.backslash and b"\\" in data):
         return None
     if dialect.fenced or syntax.padded or b"\r" in data or data.startswith(b"\xef\xbb\xbf"):
         return None
@@ -168,9 +168,8 @@ def _misfit(cells: list[str] | None, raw: str, dialect: Dialect) -> Problem | No
     if cells is not None and len(cells) <= syntax.width:
         return grid.unnamed_cell(cells, columns) if len(cells) > columns else None
     problem = _BROKEN if cells is None else grid.extra_cells(syntax.count(cells), syntax.width)
-    if ('""' if syntax.backslash else '\\"') in raw:
-        return Problem(problem.what, _NO_ESCAPE if syntax.backslash else _ESCAPE)
-    return problem
+    escaped = '\\"' in raw and not syntax.backslash
+    return Problem(problem.what, _ESCAPE) if escaped else problem
 
 
 def _slow(

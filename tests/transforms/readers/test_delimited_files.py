@@ -189,11 +189,9 @@ def test_rows_come_back_as_spark_writes_them(rows):
     assert r.rows(data, "a.csv", columns=("a", "b"), options={"csv_escape": "backslash"}) == rows
 
 
-def test_the_other_way_to_escape_a_quote_is_named():
+def test_a_quote_that_spark_escaped_gets_the_option_for_it():
     [made] = r.batches(b'a,b\n"say \\"hi\\" now",x\n', "a.csv")
     assert "add --csv-escape backslash" in made.problems[0].fix
-    [made] = r.batches(b'a,b\n"say ""hi"" now",x\n', "a.csv", options={"csv_escape": "backslash"})
-    assert "leave out --csv-escape" in made.problems[0].fix
 
 
 @pytest.mark.parametrize("cell", ["", '"x"'])

@@ -8,7 +8,7 @@ from functools import cached_property
 from corpusmill.schemas import limits
 
 _BLANK_LINES = re.compile(r"\s*\n")
-_BACKSLASHED = re.compile(r'\\(["\\])')
+_ESCAPED = re.compile(r'\\(["\\])|"(")')
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Syntax:
     quotes: bool = True  # False where a quote is a character like any other
     padded: bool = False  # a space follows each delimiter
     width: int = 0  # cells in a row, once that is known
-    backslash: bool = False  # a quote within quotes is written \", as Spark does
+    backslash: bool = False  # a quote within quotes may be written \", as Spark does
 
     def rows(self, text: str, final: bool) -> Iterator[Row]:
         """The rows of whole lines. Unless `final`, stops at a quote that may close later."""
@@ -66,7 +66,7 @@ class Syntax:
     def _cell(self) -> re.Pattern[str]:
         """A quoted cell or a bare one, and what ends it."""
         mark = re.escape(self.delimiter)
-        quoted = r'[^"\\]++|\\.' if self.backslash else '[^"]++|""'
+        quoted = r'[^"\\]++|\\.|""' if self.backslash else '[^"]++|""'
         end = f"\n|{mark}{' *' * self.padded}"
         return re.compile(f'(?:"((?:{quoted})*+)" *|(?!")([^{mark}\n]*))({end})?', re.DOTALL)
 
@@ -80,7 +80,7 @@ class Syntax:
                 stray = stray or '"' in bare
             else:
                 cells.append(
-                    _BACKSLASHED.sub(r"\1", quoted) if self.backslash else quoted.replace('""', '"')
+                    _ESCAPED.sub(r"\1\2", quoted) if self.backslash else quoted.replace('""', '"')
                 )
             at = found.end()
             if end == "\n":
