@@ -34,7 +34,7 @@ def noted(batches: Iterator[TableBatch], header: Header) -> Iterator[TableBatch]
                 yield last
             last, made.counts = made, Counts()
     if last is not None:
-        notes.note(TOTALS, bool(_TOTAL.match(last.show(len(last) - 1))))
+        notes.note(TOTALS, bool(_TOTAL.match(last.show(len(last) - 1), 0, 1000)))
         last.counts += notes
         yield last
 
