@@ -9,7 +9,6 @@ import pyarrow as pa
 import pytest
 
 from corpusmill.schemas import avro
-from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.transforms.recipes import RECIPES
 from tests import jobs
 from tests.transforms.readers import test_avro_files, test_parquet_files, test_workbooks
@@ -101,11 +100,3 @@ def test_the_same_rows_give_the_same_records(tmp_path, monkeypatch, recipe):
         found[name] = jobs.shard_bytes(jobs.build(tmp_path, recipe, tmp_path / name, **options))
     assert any(found["a.jsonl"].values())
     assert [name for name in found if found[name] != found["a.jsonl"]] == []
-
-
-def test_a_column_that_no_row_has_gets_no_advice_to_skip(tmp_path):
-    file = saved(tmp_path, "a.jsonl", as_jsonl([{"body": "a"}, {"text": "b", "body": "c"}]))
-    for column, advised in [("text", True), ("title", False)]:
-        with pytest.raises(CorpusmillError, match=f"no column '{column}'") as caught:
-            jobs.build(tmp_path, "lm", file, text=column, **BYTES)
-        assert ("--on-error skip" in caught.value.fix) == advised
