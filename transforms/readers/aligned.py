@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading, Source
 from corpusmill.transforms.readers.helpers.content import Content, naming
 from corpusmill.transforms.readers.helpers.encoding import as_text, undecodable
@@ -30,7 +31,7 @@ def read_aligned(first: Source, second: Source, reading: Reading) -> Iterator[Ba
         blank = blank and all(isinstance(line, str) and not line.strip() for line in set(rest))
     if not blank:
         raise DataError(
-            f"it has {counts[0]:,} lines, and {second.path} has {counts[1]:,}",
+            f"it has {plural(counts[0], 'line')}, and {second.path} has {counts[1]:,}",
             "Aligned files must have the same number of lines.",
         )
 

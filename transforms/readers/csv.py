@@ -31,7 +31,7 @@ _Run = tuple[bytes, Problem | None]
 
 
 class Csv(Reader):
-    suffixes = (".csv",)
+    suffixes: ClassVar[tuple[str, ...]] = (".csv",)
     text = True
     delimiters: ClassVar[str] = ",\t;|"
 

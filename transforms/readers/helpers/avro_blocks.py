@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import cramjam
 import fastavro
@@ -16,7 +17,7 @@ from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content
 
 # fastavro has no error of its own for data, or a schema, that makes no sense.
-FAULTS: tuple[type[Exception], ...] = (
+FAULTS: tuple[Any, ...] = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError),
     *(pa.ArrowException, fastavro.schema.SchemaParseException),
     *(*compression.FAULTS, cramjam.DecompressionError, lz4.block.LZ4BlockError),
@@ -82,16 +83,10 @@ class Container:
         self._content = content
         self._offset = 0
         self.read(4)
-        entries = {}
-        while count := self._long():
-            if count < 0:
-                self._long()
-            for _ in range(abs(count)):
-                key = self.read(self._long())
-                entries[key] = self.read(self._long())
+        entries = self._value({"type": "map", "values": "bytes"})
         self._sync = self.read(_SYNC_BYTES)
-        self.schema = json.loads(entries[avro.KEY])
-        codec = entries.get(b"avro.codec", b"null").decode()
+        self.schema = json.loads(entries[avro.KEY.decode()])
+        codec = entries.get("avro.codec", b"null").decode()
         if codec not in CODECS:
             fix = f"Write it with one of {', '.join(CODECS)}."
             raise DataError(f"the Avro codec {codec[:40]!r} is not known", fix)
@@ -102,10 +97,14 @@ class Container:
         start, stop = self._content.span()
         if start > self._offset and not self._seek_block(start, stop):
             return
-        while (stop is None or self._offset < stop) and (first := self._content.read(1)):
+        while stop is None or self._offset < stop:
             at = self._offset
-            self._offset += 1
-            count, data = self._long(first), self.read(self._long())
+            try:
+                count, data = self._value("long"), self._value("bytes")
+            except EOFError:
+                if self._offset == at:
+                    return
+                raise
             if self.read(_SYNC_BYTES) != self._sync:
                 raise ValueError(f"the block at byte {at:,} does not end where it says")
             body = self._decompress(data)
@@ -122,14 +121,8 @@ class Container:
         self._offset += size
         return data
 
-    def _long(self, first: bytes = b"") -> int:
-        number = 0
-        for shift in range(0, 70, 7):
-            byte = (first if first and not shift else self.read(1))[0]
-            number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return (number >> 1) ^ -(number & 1)
-        raise ValueError("a number has no end")
+    def _value(self, kind: Any) -> Any:
+        return fastavro.schemaless_reader(self, kind, None)  # type: ignore[arg-type]
 
     def _seek_block(self, start: int, stop: int | None) -> bool:
         at, data = start - _SYNC_BYTES, b""
