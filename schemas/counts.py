@@ -11,6 +11,7 @@ DUPLICATE = "duplicate"
 EMPTY = "empty"
 TRUNCATED = "truncated"
 PADDING = "padding tokens"
+TRAINED = "trained tokens"
 UNKNOWN = "unknown tokens"
 
 

@@ -48,7 +48,11 @@ def fetch_materials(
             stored = {name: previous.assets[name] for name in manifest.sources}
             return Materials(manifest.tokenizer, stored | files, code)
     spec, assets = fetch_tokenizer(
-        options, storage.read_bytes, reserved=recipe.reserved_words(), encoding=encoding
+        options,
+        storage.read_bytes,
+        reserved=recipe.reserved_words(),
+        encoding=encoding,
+        companions=recipe.companions(),
     )
     return Materials(spec, assets | files, code)
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from os import environ
 
-from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.counts import TRAINED, Counts
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.wording import counted, plural
 
@@ -52,7 +52,8 @@ def count_lines(counts: Counts, origin: str = "") -> Iterator[str]:
         rows, tokens = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
         yield f"  dropped  {_amounts(rows, tokens)}: {reason}"
     for what, count in counts.notes.items():
-        yield f"  noted    {counted(count, what)}"
+        share = f", {count / counts.tokens_written:.1%} of those written" if what == TRAINED else ""
+        yield f"  noted    {counted(count, what)}{share}"
 
 
 def _amounts(rows: int, tokens: int) -> str:

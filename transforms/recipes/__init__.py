@@ -11,8 +11,11 @@ RECIPES: "Registry[type[Recipe]]" = Registry(
     "recipe",
     {
         "lm": (".lm:Lm", "packed text for language models"),
+        "chat": (".chat:Chat", "conversations, with a loss mask on the assistant's turns"),
+        "preference": (".preference:Preference", "prompts with a chosen and a rejected answer"),
         "ctrl": (".ctrl:Ctrl", "control-code windows for Salesforce CTRL"),
         "classify": (".classify:Classify", "labelled text"),
+        "tag": (".tag:Tag", "words with tags, for NER and parts of speech"),
         "table": (".table:Table", "any columns"),
         "relations": (".relations:Relations", "entity pairs for relation extraction"),
         "sparse": (".sparse:SparseRows", "libsvm and libffm rows for factorization machines"),

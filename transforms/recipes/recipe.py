@@ -196,6 +196,10 @@ class Recipe(Analyzing, Tracing, Options):
         """What a word vocabulary holds after padding and unknown."""
         return ()
 
+    def companions(self) -> tuple[str, ...]:
+        """Files that come into `Kit.assets` if they stand beside the tokenizer."""
+        return ()
+
     def option_files(self) -> dict[str, str]:
         """Text files that options name, by the name they get in `Kit.assets`, as clean UTF-8."""
         return {}

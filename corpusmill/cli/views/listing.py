@@ -10,7 +10,7 @@ from corpusmill.cli.views import wording
 from corpusmill.cli.views.screen import ACCENT, BOLD, DIM, GAP, Screen, wrap
 from corpusmill.dataset.inspecting.examine import Field, Record
 
-_TEXT_LINES = 4
+_TEXT_LINES, _RUNS = 4, 9
 _VALUE_CELLS = 24  # the least that long names leave for the values
 
 
@@ -50,10 +50,24 @@ def _show_fields(screen: Screen, fields: list[Field], labels: dict[str, str], fu
         if field.key in labels:
             values += f"{GAP}→ {wording.one_line(labels[field.key])}"
         screen.row([*head, values], widths, [ACCENT, DIM, DIM if field.text else ""])
-        if text:
+        if field.runs:
+            _show_runs(screen, field.runs, full)
+        elif text:
             _show_text(screen, text, full)
         if field.padding:
             print(2 * GAP + screen.paint(f"│ then {plural(field.padding, 'id')} of padding", DIM))
+
+
+def _show_runs(screen: Screen, runs: list[tuple[str, bool]], full: bool) -> None:
+    """The mark stands in the margin, where no text can imitate it and no colour is needed."""
+    width = screen.width - len(GAP) - len("trained │ ")
+    shown, rest = (runs, "") if full else wording.abridged(runs, _RUNS, 3 * width // 2)
+    for text, trained in shown:
+        margin = screen.paint("trained ┃", ACCENT) if trained else screen.paint("        │", DIM)
+        for line in wrap(wording.one_line(text.replace("\n", "↵")), width):
+            print(f"{GAP}{margin} {screen.paint(line, '' if trained else DIM)}".rstrip(" "))
+    if rest:
+        print(GAP + screen.paint(f"        │ {rest}", DIM))
 
 
 def _show_text(screen: Screen, text: str, full: bool) -> None:

@@ -8,6 +8,7 @@ from rich.cells import cell_len, chop_cells
 
 from corpusmill.cli.terminal import size, visible
 from corpusmill.dataset.inspecting.examine import Field, Record
+from corpusmill.schemas.wording import plural
 
 _SIGNATURES = {
     b"\x89PNG\r\n": "PNG image",
@@ -80,6 +81,19 @@ def prose(field: Field) -> str | None:
     """The text that its ids spell, or that its one value is."""
     single = field.kind == "bytes" and len(field.values) == 1 and not field.sequence
     return _as_text(field.values[0]) if single and field.tensor is None else field.text
+
+
+def abridged(
+    runs: list[tuple[str, bool]], count: int, characters: int
+) -> tuple[list[tuple[str, bool]], str]:
+    """The first runs of a mask, and a word on the rest. Each keeps its ends, where a mask errs."""
+    half = characters // 2
+    shown = [
+        (text if len(text) <= characters else f"{text[:half]} … {text[-half:]}", trained)
+        for text, trained in runs[:count]
+    ]
+    more = sum(trained for _, trained in runs[count:])
+    return shown, f"… and {plural(more, 'more trained span')}" if runs[count:] else ""
 
 
 def values_of(field: Field, limit: int | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from corpusmill.schemas.example.strict import Message, Values, parse_strictly
 from corpusmill.schemas.limits import SHOWN_VALUES
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Feature, Kind, Records, list_key
+from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK
+from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Field:
     text: str | None = None  # what its ids spell
     padding: int = 0
     cut: bool = False  # it may have more values, which were not read
+    runs: list[tuple[str, bool]] = field(default_factory=list)  # that text, and if it is trained
 
 
 @dataclass
@@ -127,6 +131,7 @@ def _explain(
         return
     flat = found.tensor if feature.raw else columns[feature.key][0].values.to_pylist()
     ids, tokenizer = np.array(flat, np.int64).reshape(-1), source.kit.tokenizer
+    mask = lists.values(columns[LOSS_MASK]) if _is_mask(columns.get(LOSS_MASK), ids) else None
     padding = Padding(feature, tokenizer)
     padding.add(ids, np.array([0, len(ids)]), columns, slice(None))
     (length,) = padding.unpadded
@@ -137,3 +142,16 @@ def _explain(
         found.text = detokenize(lists.from_matrix(ids[None]), tokenizer)[0].as_py()
     except DataError as error:
         raise one.error(0, f"has {feature.name!r}, but {error.what}", error.fix) from None
+    if mask is not None and len(ids):
+        found.runs = _runs(ids, mask[: len(ids)] != 0, tokenizer)
+
+
+def _is_mask(column: pa.Array | None, ids: np.ndarray) -> bool:
+    numeric = column is not None and column.type.value_type != pa.large_binary()
+    return numeric and len(lists.values(column)) == len(ids)
+
+
+def _runs(ids: np.ndarray, trained: np.ndarray, tokenizer: Tokenizer) -> list[tuple[str, bool]]:
+    bounds = [0, *(np.flatnonzero(np.diff(trained)) + 1).tolist(), len(ids)]
+    step = tokenizer.decoder()
+    return [(step(ids[a:b], b == len(ids)), bool(trained[a])) for a, b in pairwise(bounds)]

@@ -1,0 +1,186 @@
+"""preference: a prompt with a chosen and a rejected answer, for DPO and reward models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, PositiveInt
+
+from corpusmill.schemas import lists
+from corpusmill.schemas.counts import EMPTY, Counts
+from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.options import Column, Flag
+from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.block import Block, Cut, Placement
+from corpusmill.transforms.recipes.helpers.conversations import forms
+from corpusmill.transforms.recipes.helpers.conversations.forms import ASSISTANT, USER, Conversation
+from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
+from corpusmill.transforms.recipes.helpers.conversations.templated import (
+    Renderer,
+    Templated,
+    as_json,
+)
+from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, Sequences
+from corpusmill.transforms.recipes.recipe import Kit, Span
+
+_FEATURES = _PROMPT, *_ANSWERS = ("prompt", "chosen", "rejected")
+_SAME = "pairs whose answers are the same"
+# For a model with no template: the prompt, the answer, and the end of the text.
+_PLAIN = (
+    "{% for message in messages %}{{ message.content }}"
+    "{% if message.role == 'assistant' %}{{ eos_token }}{% endif %}{% endfor %}"
+)
+
+
+class Preference(Templated):
+    too_short = "Check that both answers hold text, and that the pairs fit in --length."
+
+    prompt: Column | None = Field(
+        None, description="text or messages (default: messages, conversations or prompt)"
+    )
+    chosen: Column = Field("chosen", description="the better answer, as text or messages")
+    rejected: Column = Field("rejected", description="the worse answer")
+    length: Annotated[PositiveInt | None, Flag("L")] = Field(
+        None, description="drop a pair whose prompt and longer answer have more tokens"
+    )
+
+    def renderer(self, kit: Kit, fallback: str | None = _PLAIN) -> Renderer:
+        if not self.sources(kit) and kit.tokenizer.eos is None:
+            what = f"{self.tokenizer} has neither a chat template nor an end-of-text token"
+            raise UsageError(what, "Give --chat-template FILE or --eos-token TOKEN.")
+        return super().renderer(kit, fallback)
+
+    def token_columns(self) -> tuple[str, ...]:
+        return _FEATURES
+
+    def identity(self, batch: Batch) -> Sequence[bytes]:
+        return list(map(as_json, self.each_row(batch, self._read)))
+
+    def _read(self, row: dict[str, Any]) -> tuple[list[Conversation], int]:
+        """The two whole conversations, and how many of their messages are the prompt."""
+        sides = [
+            forms.as_messages(forms.required(row, column), ASSISTANT, column)
+            for column in (self.chosen, self.rejected)
+        ]
+        if all(side and side[0]["role"] != ASSISTANT for side in sides):
+            pairs = zip(sides[0][:-1], sides[1][:-1], strict=False)
+            prompt = [one for one, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+            sides = [side[len(prompt) :] for side in sides]
+        else:
+            prompt = forms.read_prompt(row, self.prompt)
+        if not all(side and side[0]["role"] == side[-1]["role"] == ASSISTANT for side in sides):
+            raise DataError(
+                "chosen and rejected are not two answers of the assistant to one prompt",
+                "They must first differ in a message of the assistant, and end with one.",
+            )
+        whole = [forms.in_context(prompt + side, row) for side in sides]
+        return whole, len(whole[0].messages) - len(sides[0])
+
+    def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
+        renderer, plain = self.renderer(kit), not self.sources(kit)
+
+        def render(row: dict[str, Any]) -> list[tuple[str, list[int]]]:
+            """Each side's text, and where its answer starts and stops."""
+            whole, asked = self._read(row)
+            if plain and any([m["role"] for m in c.messages] != [USER, ASSISTANT] for c in whole):
+                what = f"the row is a conversation, and {self.tokenizer} has no chat template"
+                raise DataError(what, "Give --chat-template FILE.")
+            prompts = [message["content"] for message in whole[0].messages[:asked]]
+            answers = [
+                [m["content"].strip() or m.get("tool_calls") for m in c.messages[asked:]]
+                for c in whole
+            ]
+            if not "".join(prompts).strip() or not all(map(any, answers)):
+                return []
+            sides = []
+            for conversation in whole:
+                rendered = renderer.render(conversation, escape=not self.parse_special_tokens)
+                turns = [turn for turn in rendered.turns if turn.message >= asked]
+                sides.append((rendered.text, [turns[0].start, turns[-1].stop]))
+            for note in (*rendered.notes, *[_SAME] * (whole[0] == whole[1])):
+                batch.counts.note(note, 1)
+            (one, [start, _]), (other, [other_start, _]) = sides
+            if not one.startswith(other[: min(start, other_start)]):
+                what = "the chat template writes the prompt differently before the two answers"
+                raise DataError(what, "Give both answers the same form, or another template.")
+            return sides
+
+        rows = self.each_row(batch, render)
+        batch.drop(np.array([row == [] for row in rows], bool), EMPTY)
+        sides, starts = [], []
+        for side in 0, 1:
+            texts, places = zip(*(row[side] if row else ("", [0, 0]) for row in rows), strict=True)
+            ids, located = renderer.tokenize(batch, list(texts), places)
+            start, stop = located.reshape(-1, 2).T - lists.offsets(ids)[:-1]
+            sides.append(Sequences.of(ids).sliced(np.arange(len(ids)), 0, stop))
+            starts.append(start)
+        shared, every = _shared(sides, np.minimum(*starts)), np.arange(len(rows))
+        answers = [side.sliced(every, shared, side.sizes - shared) for side in sides]
+        columns = [each.as_lists() for each in (sides[0].sliced(every, 0, shared), *answers)]
+        return pa.Table.from_arrays(columns, _FEATURES)
+
+    def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
+        return super().settle(surveys, kit) if self.sources(kit) else {"plain": True}
+
+    def notices(self, counts: Counts, kit: Kit) -> list[str]:
+        plain = (
+            f"{self.tokenizer} has no chat template, so each answer follows its prompt as it is."
+        )
+        return super().notices(counts, kit) + [plain] * ("plain" in kit.facts)
+
+    def cut(self, kit: Kit) -> Cut:
+        return Cut(size=1 << 20)
+
+    def record_schema(self, kit: Kit) -> Schema:
+        return Schema(tuple(Feature(name, "int64", tokens=True) for name in _FEATURES))
+
+    def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
+        prompt, *answers = (lists.lengths(block.rows[name]) for name in _FEATURES)
+        tokens = self.count_tokens(block.rows)
+        long = prompt + np.maximum(*answers) > (self.length or np.inf)
+        block.drop(np.flatnonzero(long), TOO_LONG, tokens=tokens[long].sum())
+        block.write(Placement.of_rows(np.flatnonzero(~long), tokens[~long]))
+        kept = block.rows.filter(lists.mask(~long))
+        if len(kept):
+            yield {name: lists.whole(kept[name]) for name in _FEATURES}
+
+    def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
+        return (self._decoded(records, kit) for records in span.records)
+
+    def _decoded(self, records: Records, kit: Kit) -> pa.Table:
+        prompts = Sequences.of(records[_PROMPT])
+        if "plain" in kit.facts:
+            columns = {_PROMPT: kit.tokenizer.decode(records[_PROMPT])}
+            for name in _ANSWERS:
+                ids = Sequences.of(records[name])
+                bare = ids.sliced(ids.rows, 0, np.maximum(ids.sizes - 1, 0)).as_lists()
+                columns[name] = kit.tokenizer.decode_after(records[_PROMPT], bare)
+            return pa.table(columns)
+        asked = self.parse(prompts.as_lists(), kit)
+        sides = [self.parse(_joined(prompts, Sequences.of(records[n])), kit) for n in _ANSWERS]
+        # A prompt ends in its answer's header, which may read as an empty message.
+        counts = [len(messages) - (messages[-1]["role"] == ASSISTANT) for messages in asked]
+        columns = {_PROMPT: [whole[:n] for whole, n in zip(sides[0], counts, strict=True)]}
+        for name, side in zip(_ANSWERS, sides, strict=True):
+            columns[name] = [whole[n:] for whole, n in zip(side, counts, strict=True)]
+        return pa.table({name: pa.array(rows, MESSAGES) for name, rows in columns.items()})
+
+    def originals(self, batch: Batch, kit: Kit) -> pa.Table:
+        rows = self.prepare(batch, kit)
+        return self._decoded({name: lists.whole(rows[name]) for name in _FEATURES}, kit)
+
+
+def _shared(sides: list[Sequences], most: np.ndarray) -> np.ndarray:
+    """How many ids the sides begin alike with, up to `most`: an answer can change the last few."""
+    one, other = (side.sliced(side.rows, 0, most) for side in sides)
+    differ, bounds = np.append(np.flatnonzero(one.ids != other.ids), len(one.ids)), one.bounds[:-1]
+    return np.minimum(differ[np.searchsorted(differ, bounds)] - bounds, most)
+
+
+def _joined(first: Sequences, second: Sequences) -> pa.LargeListArray:
+    ids = np.insert(second.ids, np.repeat(second.bounds[:-1], first.sizes), first.ids)
+    return replace(first, sizes=first.sizes + second.sizes, ids=ids).as_lists()
