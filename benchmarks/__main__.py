@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import growth, lm, reading, recipes, report
+from benchmarks import chat, growth, lm, reading, recipes, report
 from benchmarks.measure import Bench, Goal, Timing, use_two_cores
 
 ROOT = Path(__file__).parent.parent
@@ -16,6 +16,7 @@ GROUPS = {
     "peers": lm.peers,
     "book": lm.book,
     **{name: partial(recipes.recipe, name) for name in recipes.RECIPES},
+    "chat": chat.chat,
     "decode": reading.decode,
     "verify": reading.verify,
     "load": reading.load,

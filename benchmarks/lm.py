@@ -95,7 +95,7 @@ def peers(bench: Bench) -> None:
     contenders = {f"lm, beside the peers, {many} MB": build(large, folder / "lm", "--workers", 2)}
     for name in "datatrove", "datasets":
         command = [
-            _environment(folder, name),
+            environment(folder, name),
             PEERS / f"with_{name}.py",
             halves,
             tokenizer,
@@ -137,8 +137,8 @@ def _halves(path: Path) -> Path:
     return folder
 
 
-def _environment(folder: Path, peer: str) -> Path:
-    """Both peers need tokenizers 0.x, which cannot stand beside ours."""
+def environment(folder: Path, peer: str) -> Path:
+    """The peers need tokenizers 0.x, which cannot stand beside ours."""
     home = folder / f"environment-{peer}"
     if not (home / "installed").exists():
         uv = [sys.executable, "-m", "uv", "--quiet"]

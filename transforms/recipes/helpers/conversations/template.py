@@ -30,6 +30,7 @@ from corpusmill.transforms.recipes.helpers.conversations.sandbox import Sandbox,
 # Notes: what the template leaves out, as it does when the model is served.
 NO_REASONING = "turns whose reasoning the template leaves out"
 NO_TOOLS = "lists of tools that the template leaves out"
+UNTRAINED_REASONING = "turns whose reasoning is not trained"
 NO_END = "turns with no end-of-turn token"
 
 MARK = re.compile(r"zq(text|call|reason|tools)(\d+)qz")
@@ -121,11 +122,16 @@ class Template:
         header, prompt = self.header(before)
         if not text.startswith(header, start, stop):
             raise _uncertain("a turn does not begin as the generation prompt does")
-        if header != prompt:
-            header = common_start(prompt, text[start : min(stop, start + len(prompt) + 64)])
+        if text.startswith(prompt, start, stop):
+            # After a prefilled "<think>\n", empty reasoning leaves a line end in the same token.
+            start += len(prompt)
+            return start + (prompt.endswith("<think>\n") and text.startswith("\n</", start))
         start += len(header)
-        # After a prefilled "<think>\n", empty reasoning leaves a line end that joins that token.
-        return start + (header.endswith("\n") and text.startswith("\n</", start))
+        # A prompt that closes the reasoning leaves none for the assistant to generate.
+        closes = prompt[prompt.find("</think>") :] if "</think>" in prompt else None
+        if closes and text.startswith("<think>", start) and closes in text[start:stop]:
+            return text.index(closes, start) + len(closes)
+        return start
 
     def _end(self, text: str, start: int, stop: int, broken: bool) -> int:
         closing, surplus = self.closing
@@ -178,7 +184,8 @@ class Template:
             if len(later) == 1 and not (tail.startswith(lead.rstrip()) or lead.startswith(tail)):
                 raise _uncertain("its generation prompt does not lead to the assistant's turn")
             headers.append((header, prompt))
-        return common_start(headers[0][0], headers[1][0]), headers[0][1]
+        (last, prompt), (middle, _) = headers
+        return re.split("</?think>", common_start(last, middle))[0], prompt
 
     def _proof(
         self, outlines: tuple[Outline, ...], tools: bool
@@ -206,6 +213,7 @@ class Template:
             notes += [NO_END] * (start < stop and stop not in ends)
         if any(outlines[n].role == ASSISTANT for kind, n in written if kind in ("text", "call")):
             raise _uncertain("it writes the assistant's text outside its turn")
+        notes += [UNTRAINED_REASONING for kind, _ in written if kind == "reason"]
         return tuple(numbers), tuple(notes)
 
     @cached_property
