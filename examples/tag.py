@@ -17,7 +17,13 @@ IDS, LENGTH, IGNORED = 258, 64, -100
 def main(out: str) -> tuple[float, float]:
     corpusmill.build(recipe="tag", input=SENTENCES, output=out, tokenizer="bytes", length=LENGTH)
     batches = corpusmill.load(
-        out, batch_size=4, shuffle=8, seed=0, pad_to=LENGTH, pad_value={"labels": IGNORED}, epochs=None
+        out,
+        batch_size=4,
+        shuffle=8,
+        seed=0,
+        pad_to=LENGTH,
+        pad_value={"labels": IGNORED},
+        epochs=None,
     )
     tags = Path(out, "assets", "labels.labels.txt").read_text().split()
 

@@ -8,6 +8,7 @@ import pytest
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
+from tests.conftest import ROOT
 from tests.jobs import without_beam
 
 TEXT = "the mill wheel turns when rain fills its pond and grain falls between two stones"
@@ -16,11 +17,15 @@ PAIR = {"inputs": "text", "targets": "reply", "tokenizer": "bytes"}
 FITTED = {**PAIR, "packing": "best-fit"}
 FEW_WORDS = {"tokenizer": "whitespace", "vocab_size": 9}
 TOPIC = {"label": "topic", "tokenizer": "whitespace"}
+TEMPLATED = {"tokenizer": "bytes", "chat_template": ROOT / "examples/data/mill_chat.jinja"}
 LAYOUTS = {
     "lm": ("lm", "rows.jsonl", {"tokenizer": "bytes", "length": 48, "shards": 3}),
     "lm-best-fit": ("lm", "rows.jsonl", {**FITTED, "length": 128}),
     "lm-unpacked": ("lm", "rows.jsonl", {**FEW_WORDS, "packing": "none"}),
     "lm-gzip": ("lm", "rows.jsonl", {"tokenizer": "chars", "length": 50, "compression": "gzip"}),
+    "chat": ("chat", "chats.jsonl", {**TEMPLATED, "packing": "best-fit", "length": 256}),
+    "preference": ("preference", "chats.jsonl", TEMPLATED),
+    "tag": ("tag", "names.conll", {"tokenizer": "vocab.txt"}),
     "ctrl": ("ctrl", "book.txt", {"tokenizer": "chars", "control_code": "Books", "length": 64}),
     "classify": ("classify", "rows.jsonl", {**TOPIC, **FEW_WORDS}),
     "classify-example": ("classify", "rows.jsonl", {**TOPIC, "proto": "example"}),
@@ -84,7 +89,15 @@ def _inputs():
         | {"subj_type": "PLACE", "obj_type": "THING"}
         for n in range(ROWS)
     ]
+    chats = [
+        {"prompt": row["text"], "rejected": row["topic"]}
+        | dict.fromkeys(("completion", "chosen"), row["reply"])
+        for row in rows
+    ]
+    tagged = ("".join(f"{word} {word[0]}\n" for word in row["text"].split()) for row in rows)
     return {
+        "chats.jsonl": "".join(json.dumps(row) + "\n" for row in chats),
+        "names.conll": "\n".join(tagged),
         "rows.jsonl": "".join(json.dumps(row) + "\n" for row in rows),
         "pairs.json": json.dumps(pairs),
         "book.txt": "\n\n".join("\n".join(sentence() for _ in range(5)) for _ in range(6)),

@@ -39,6 +39,10 @@ JOBS = {
     "sparse": "sparse {0}/rows.libsvm --batch-size 4",
     "seq2seq": "seq2seq {0}/docs --inputs topic --targets text --tokenizer bytes --length 16,256 "
     "--packing best-fit",
+    "chat": "chat {0}/chats.jsonl --tokenizer bytes --chat-template {0}/chat.jinja "
+    "--packing best-fit --length 512",
+    "preference": "preference {0}/chats.jsonl --tokenizer bytes --chat-template {0}/chat.jinja",
+    "tag": "tag {0}/names.conll --tokenizer {0}/vocab.txt",
     "bert": "bert {0}/sentences.txt --tokenizer {0}/vocab.txt --length 32",
 }
 
@@ -71,6 +75,12 @@ def write_corpora(folder):
     kinds = ["no_relation", "grinds", "stores"]
     pairs = [{"token": sentence().split(), "relation": kinds[n % 3], **spans} for n in range(200)]
     write("pairs.json", [json.dumps(pairs)])
+    answers = ("completion", "chosen", "rejected")
+    chats = ({name: sentence() for name in ("prompt", *answers)} for _ in range(200))
+    write("chats.jsonl", map(json.dumps, chats))
+    write("chat.jinja", ["{% for m in messages %}{{ m.content }}<eos>{% endfor %}"])
+    tagged = ("".join(f"{word} {word[0]}\n" for word in sentence().split()) for _ in range(200))
+    write("names.conll", tagged)
     return folder
 
 

@@ -32,6 +32,7 @@ class Reading:
     # Set where a long plain document may be given in fragments: `Tokenizer.find_cut`.
     find_cut: Callable[[str, int], int | None] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # those that are a reader's own
+    default_format: str | None = None  # of text that neither its content nor its suffix names
     # The dataset was begun in format 1, whose rules its later files must be read by too.
     legacy: bool = False
     integer_partitions: tuple[str, ...] = ()  # the NAME=VALUE folders that hold only integers

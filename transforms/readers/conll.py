@@ -48,7 +48,9 @@ class Conll(Reader):
             else:
                 pieces, whole = gather(run.pieces, limits.ROW_BYTES)
                 if whole:
-                    batch = _Sentences.of(with_lf(b"".join([*pieces, b"\n"])), line, content.encoding)
+                    batch = _Sentences.of(
+                        with_lf(b"".join([*pieces, b"\n"])), line, content.encoding
+                    )
                 else:
                     problem = too_long("sentence", "Put a blank line after each sentence.")
                     batch = _Sentences([(line, pieces[0][:SHOWN_BYTES], problem)])
@@ -91,7 +93,13 @@ class _Sentences(Batch):
             if value is columns.ABSENT:
                 problem = columns.missing(column, list(row))
                 self.reject(number, problem.what, problem.fix)
-            texts.append("" if value is columns.ABSENT else value if isinstance(value, str) else " ".join(value))
+            texts.append(
+                ""
+                if value is columns.ABSENT
+                else value
+                if isinstance(value, str)
+                else " ".join(value)
+            )
         return texts
 
     def objects(self) -> list[Any]:

@@ -57,6 +57,7 @@ READERS: Registry[type[Reader]] = Registry(
         "tsv": (".csv:Tsv", "tab-separated cells under a header"),
         "csv-noheader": (".csv:Csv", "delimited cells"),
         "tsv-noheader": (".csv:Tsv", "tab-separated cells"),
+        "conll": (".conll:Conll", "CoNLL columns and CoNLL-U"),
         "xlsx": (".xlsx:Workbook", "xlsx, xlsb, xls and ods workbooks"),
         "avro": (".avro:Avro", "Avro container files"),
         "parquet": (".parquet:Parquet", "Parquet files"),

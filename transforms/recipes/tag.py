@@ -73,7 +73,7 @@ class Tag(Recipe, TokenizerOptions):
         self._files.names(LABELS, kit.assets)
 
     def reading(self, reading: Reading) -> Reading:
-        return replace(reading, columns=(), format_of_text="conll")
+        return replace(reading, columns=(), default_format="conll")
 
     def token_columns(self) -> tuple[str, ...]:
         return (IDS,)

@@ -52,7 +52,9 @@ def converted(row, empty, dump, in_parts):
 
 def render(tokenizer, template, messages, tools):
     try:
-        return tokenizer.apply_chat_template(messages, tools, chat_template=template, tokenize=False)
+        return tokenizer.apply_chat_template(
+            messages, tools, chat_template=template, tokenize=False
+        )
     except Exception:
         return None
 

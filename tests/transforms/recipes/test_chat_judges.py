@@ -100,7 +100,9 @@ def test_ids_are_transformers_and_masks_are_the_marked_twins(templates, model, r
             fault = None
             if isinstance(record, str):
                 refused += 1
-                fault = verdict and not (path.stem in LOSES_HEADER and "begin as" in record) and record
+                fault = (
+                    verdict and not (path.stem in LOSES_HEADER and "begin as" in record) and record
+                )
             elif not verdict or record["text"] != verdict["ids"]:
                 fault = "other ids"
             elif verdict["mask"]:
@@ -123,7 +125,7 @@ def test_smollm2_as_the_hub_gives_it(templates, rows, tmp_path):
     [wanted] = verdicts(folder, rows, [path])
     for record, verdict in zip(records, wanted, strict=True):
         if verdict is None:
-            assert "leaves out the tool call" in record
+            assert "leaves out a tool call" in record
         else:
             assert record["text"] == verdict["ids"]
             assert not list(differences(record, verdict["mask"], tokenizer, False))

@@ -20,7 +20,9 @@ from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.block import UNTRACED, Block
 from corpusmill.transforms.recipes.recipe import MORE, Span
 from tests.conftest import ROOT
+from tests.dataset.every_recipe import TEMPLATED
 from tests.jobs import build
+from tests.transforms.recipes.conversations import said
 from tests.transforms.recipes.tabular import batches_of, jsonl, write
 
 BYTES = {"tokenizer": "bytes"}
@@ -37,6 +39,18 @@ def text(n, size):
 
 def pair(n, size):
     return {"inputs": f"{n}:" + "q" * (size % 7), "targets": "a" * size}
+
+
+def exchange(n, size):
+    return {"messages": said(f"{n}:", "a" * size)}
+
+
+def choice(n, size):
+    return {"prompt": f"{n}:", "chosen": "a" * size, "rejected": "b"}
+
+
+def tagged(n, size):
+    return {"words": [f"{n}:", "a" * size], "tags": ["O", "X"]}
 
 
 def labelled(n, size):
@@ -68,6 +82,10 @@ CASES = {
     "lm dropping": ("lm", text, BYTES | {"length": 24, "packing": "none", "too_long": "drop"}),
     "seq2seq": ("seq2seq", pair, BYTES | {"length": "12,20", "too_long": "drop"}),
     "seq2seq packed": ("seq2seq", pair, BYTES | {"length": "30,50", "packing": "best-fit"}),
+    "chat": ("chat", exchange, TEMPLATED | {"length": 60}),
+    "chat packed": ("chat", exchange, TEMPLATED | {"length": 64, "packing": "best-fit"}),
+    "preference": ("preference", choice, BYTES | {"length": 30}),
+    "tag": ("tag", tagged, BYTES | {"length": 30}),
     "classify": ("classify", labelled, BYTES),
     "table": ("table", nested, {}),
     "table in batches": ("table", nested, {"batch_size": 3}),

@@ -74,6 +74,8 @@ def _refuse_foreign(content: Content, reading: Reading) -> None:
 
 
 def _by_columns(content: Content, reading: Reading) -> str:
+    if reading.default_format:
+        return reading.default_format
     if reading.columns not in ((), ("text",)):
         return "csv"
     if not reading.columns and reading.document != "file":

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.strings import as_strings
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers.columns import ABSENT, dig
 from corpusmill.transforms.recipes.recipe import Kit
@@ -32,7 +33,7 @@ def read_sentences(
             one = _strings(row, "--words", [words] if words else ["words", "tokens"])
             other = _strings(row, "--tags", [tags] if tags else ["tags", "ner_tags"])
             if len(one) != len(other):
-                what = f"the row has {len(one):,} words and {len(other):,} tags"
+                what = f"the row has {plural(len(one), 'word')} and {plural(len(other), 'tag')}"
                 raise DataError(what, "Give each word one tag.")
         except DataError as error:
             batch.reject(number, error.what, error.fix)
@@ -46,7 +47,7 @@ def _strings(row: dict[str, Any], flag: str, columns: list[str]) -> list[str]:
     value = next((each for name in columns if (each := dig(row, name)) is not ABSENT), ABSENT)
     if value is ABSENT:
         what = f"the row has no column {' or '.join(columns)}: it has {', '.join(row)[:300]}"
-        raise DataError(what, f"Name the column with {flag}.")
+        raise DataError(what, f"Name it with {flag}. A word a line needs --format conll.")
     if isinstance(value, str):  # as a CSV cell holds a list
         with suppress(msgspec.DecodeError, RecursionError):
             value = msgspec.json.decode(value)

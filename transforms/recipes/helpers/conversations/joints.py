@@ -99,12 +99,13 @@ class Parser:
     def messages(self, text: str) -> list[dict[str, str]]:
         """What the template writes for tools, calls and reasoning stays in the contents."""
         messages, (role, start) = [], self._first(text)
-        while role != END:
+        while True:
             found = self._patterns[role].search(text, start) if role in self._patterns else None
             content = text[start : found.start() if found else None]
             messages.append({"role": role, "content": content.replace(ESCAPE, "")})
-            role, start = (self._joints[role][found[0]], found.end()) if found else (END, 0)
-        return messages
+            if not found or found.end() == len(text):
+                return messages
+            role, start = self._joints[role][found[0]], found.end()
 
     def _first(self, text: str) -> tuple[str, int]:
         if START in self._patterns and (found := self._patterns[START].match(text)):

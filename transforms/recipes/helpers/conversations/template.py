@@ -33,7 +33,7 @@ NO_TOOLS = "lists of tools that the template leaves out"
 UNTRAINED_REASONING = "turns whose reasoning is not trained"
 NO_END = "turns with no end-of-turn token"
 
-MARK = re.compile(r"zq(text|call|reason|tools)(\d+)qz")
+MARK = re.compile(r"zq(text|first|call|reason|tools)(\d+)qz")
 # Headers are compared in whole tags and words: <think> and <tool_call> have nothing in common.
 _TAG = r"<[^<>\s]+>|\[[^\[\]\s]+\]"
 _ATOM = re.compile(rf"{_TAG}|\w+|.", re.DOTALL)
@@ -195,11 +195,13 @@ class Template:
         written = _marks(text)
         notes = [NO_TOOLS] * (tools and ("tools", 0) not in written)
         for number, (role, has_text, calls, reasoning) in enumerate(outlines):
-            for kind in ["text"] * has_text + ["call"] * bool(calls):
+            for kind in ["text"] * has_text + ["call", "first"][:calls]:
                 if (kind, number) not in written:
-                    what = f"{'tool call' if kind == 'call' else kind} of message {number + 1}"
+                    what = (
+                        f"{'the text' if kind == 'text' else 'a tool call'} of message {number + 1}"
+                    )
                     fix = "Give a --chat-template that has a place for it."
-                    raise DataError(f"the chat template leaves out the {what} ({role})", fix)
+                    raise DataError(f"the chat template leaves out {what} ({role})", fix)
             notes += [NO_REASONING] * bool(reasoning and ("reason", number) not in written)
         numbers: list[int] = []
         for start, stop in self._spans(text, segments):
@@ -211,7 +213,11 @@ class Template:
             written -= marks
             ends = [each.end() for each in self._special.finditer(text, start, stop)]
             notes += [NO_END] * (start < stop and stop not in ends)
-        if any(outlines[n].role == ASSISTANT for kind, n in written if kind in ("text", "call")):
+        if any(
+            outlines[n].role == ASSISTANT
+            for kind, n in written
+            if kind in ("text", "first", "call")
+        ):
             raise _uncertain("it writes the assistant's text outside its turn")
         notes += [UNTRAINED_REASONING for kind, _ in written if kind == "reason"]
         return tuple(numbers), tuple(notes)
@@ -288,10 +294,16 @@ def _marked(outlines: Sequence[Outline]) -> list[Message]:
         message |= dict.fromkeys(reasoning, _mark("reason", number))
         if calls:
             call_id = f"call{number:05}"
-            function = {"name": _mark("call", number), "arguments": {"key": "value"}}
+            # Some templates write only a message's first call.
+            names = [_mark("first", number)] * (calls - 1) + [_mark("call", number)]
             message["tool_calls"] = [
-                {"id": call_id, "type": "function", "function": function}
-            ] * calls
+                {
+                    "id": call_id,
+                    "type": "function",
+                    "function": {"name": n, "arguments": {"k": "v"}},
+                }
+                for n in names
+            ]
         messages.append(message | ({"tool_call_id": call_id} if role == TOOL else {}))
     return messages
 

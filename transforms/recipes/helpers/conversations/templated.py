@@ -31,7 +31,7 @@ TEMPLATE = "chat_template.jinja"
 _SETTINGS = ("special_tokens_map.json", "chat_template.json", "tokenizer_config.json")
 _ADVICE = {
     template.NO_TOOLS: "The chat template leaves out the tools of {:,} rows.",
-    template.UNTRAINED_REASONING: "The reasoning of {:,} turns is not trained, since the template's "
+    template.UNTRAINED_REASONING: "The reasoning of {:,} turns is not trained: the template's "
     "generation prompt turns thinking off. Try --template-variable enable_thinking=true.",
     template.NO_END: "{:,} of the assistant's turns end in no special token, so they may not teach "
     "the model to stop. Check that the template is this tokenizer's, and see corpusmill head.",

@@ -157,4 +157,5 @@ class SpecialTokens:
 
 
 def any_of(texts: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
+    """Of two that match at one place, the longer wins."""
+    return re.compile("|".join([*map(re.escape, sorted(texts, key=len, reverse=True))] or ["(?!)"]))
