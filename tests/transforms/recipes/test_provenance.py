@@ -83,7 +83,7 @@ CASES = {
     "seq2seq": ("seq2seq", pair, BYTES | {"length": "12,20", "too_long": "drop"}),
     "seq2seq packed": ("seq2seq", pair, BYTES | {"length": "30,50", "packing": "best-fit"}),
     "chat": ("chat", exchange, TEMPLATED | {"length": 60}),
-    "chat packed": ("chat", exchange, TEMPLATED | {"length": 64, "packing": "best-fit"}),
+    "chat packed": ("chat", exchange, TEMPLATED | {"length": 60, "packing": "best-fit"}),
     "preference": ("preference", choice, BYTES | {"length": 30}),
     "tag": ("tag", tagged, BYTES | {"length": 30}),
     "classify": ("classify", labelled, BYTES),
@@ -178,6 +178,12 @@ def too_long(case, row):
         return len(row["text"]) + 1 > 24
     if case == "seq2seq":
         return len(row["targets"]) + 1 > 20
+    if case.startswith("chat"):  # the template adds 23 ids
+        return 23 + sum(len(each["content"]) for each in row["messages"]) > 60
+    if case == "preference":
+        return len(row["prompt"] + row["chosen"]) + 1 > 30
+    if case == "tag":
+        return len("".join(row["words"])) + 2 > 30
     return case == "relations" and row["obj_end"] >= 6
 
 
