@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chat, growth, lm, reading, recipes, report
+from benchmarks import chat, containers, growth, lm, reading, recipes, report
 from benchmarks.measure import Bench, Goal, Timing, use_two_cores
 
 ROOT = Path(__file__).parent.parent
@@ -20,6 +20,8 @@ GROUPS = {
     "decode": reading.decode,
     "verify": reading.verify,
     "load": reading.load,
+    "containers": containers.containers,
+    "stream": containers.stream,
     "growth": growth.growth,
 }
 

@@ -2,6 +2,7 @@
 
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.transforms.containers.container import Container, OpenShard
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers.content import Content
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
@@ -16,6 +17,7 @@ from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 __all__ = [
     "Batch",
     "Block",
+    "Container",
     "Content",
     "CorpusStep",
     "DataError",
@@ -23,6 +25,7 @@ __all__ = [
     "Drops",
     "Feature",
     "Kit",
+    "OpenShard",
     "Reader",
     "Reading",
     "Recipe",

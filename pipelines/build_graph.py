@@ -29,5 +29,5 @@ class Build(beam.PTransform):
         blocks, summaries = chunks | PlanBlocks(plan, facts) | Serialize(plan, facts)
         if plan.shuffle:
             blocks |= Shuffle(plan)
-        shards = blocks | WriteShards(plan)
+        shards = blocks | WriteShards(plan, facts)
         return (chunks, summaries, shards) | Publish(plan, facts)

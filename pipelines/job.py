@@ -20,6 +20,7 @@ from pydantic import (
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
 from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain, flag
+from corpusmill.transforms.containers import CONTAINERS, TFRECORD
 from corpusmill.transforms.readers.reader import READERS, reader_fields, reader_options
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Recipe
@@ -85,6 +86,9 @@ class Job(Options):
     seed: NonNegativeInt = Field(0, description="for shuffling and other random choices")
     shards: PositiveInt | None = Field(None, description="exactly this many shards a split")
     shard_size: Size = Field("128MB", validate_default=True, description="or by size")
+    container: Annotated[str, Flag("NAME")] = Field(
+        TFRECORD, description=f"the shards' format: {', '.join(CONTAINERS)}"
+    )
     compression: Compression = Field("none", description="of the shards")
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="skip writes each bad row to rejects.jsonl"
@@ -152,7 +156,10 @@ class Job(Options):
             near = suggest(name, [*known, *STEPS])
             fix = f"{near}`corpusmill build {self.recipe} --help` lists the options."
             raise UsageError(f"the {self.recipe} recipe has no option {name!r}", fix)
-        return kind.checked({name: extra[name] for name in extra if name in kind.model_fields})
+        given = {name: extra[name] for name in extra if name in kind.model_fields}
+        container = CONTAINERS.load(self.container)
+        container.check(self.recipe, given | {"compression": self.compression})
+        return kind.checked({**container.recipe_defaults.get(self.recipe, {}), **given})
 
     @cached_property
     def reader_options(self) -> dict[str, Any]:

@@ -33,7 +33,7 @@ _MOST_LANES = 4  # each lane reads the whole file, so more gain little
 
 def plan_rows(job: Job, splits: Sequence[str], base: Manifest | None = None) -> Plan:
     """What decides the records. `splits` are those of the inputs."""
-    shared = ("holdout_key", "shuffle", "seed", "shards", "shard_size", "compression")
+    shared = ("holdout_key", "shuffle", "seed", "shards", "shard_size", "container", "compression")
     return Plan(
         job.layout,
         _reading(job, base),
@@ -103,11 +103,12 @@ def plan_launch(
     key = digest(job.recipe, options, spec, materials.digests, base and after, code, plan.splits)
     if base and base.job.get("on_error") == "skip":
         options["on_error"] = "skip"
+    replaced = previous and (previous.replaced_builds or 0) + len(previous.builds) * job.overwrite
     heading = {"recipe": job.recipe, "job": options, "sources": materials.digests}
     plan = replace(
         plan,
         tokenizer=materials.spec,
-        heading=heading | {"code": materials.code or None},
+        heading=heading | {"code": materials.code or None, "replaced_builds": replaced or None},
         folder=storage.absolute(job.output),
         after=after,
         key=key,

@@ -17,6 +17,8 @@ from corpusmill.schemas.manifest import (
     StoredFile,
     TokenizerSpec,
 )
+from corpusmill.transforms.containers import TFRECORD, container_class
+from corpusmill.transforms.containers.container import Container
 from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.recipes.block import Cut
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
@@ -45,6 +47,7 @@ class Plan:
     seed: int = 0
     shards: int | None = None
     shard_size: int = 1 << 27
+    container: str = TFRECORD
     compression: Compression = "none"
     max_rejects: str | None = None
     block_size: int | None = None
@@ -88,6 +91,10 @@ class Plan:
         cut = self.recipe.cut(kit)
         size = self.block_size or cut.size
         return replace(cut, size=max(size // cut.multiple, 1) * cut.multiple)
+
+    def container_with(self, kit: Kit) -> Container:
+        kind, schema = container_class(self.container), self.recipe.record_schema(kit)
+        return kind(self.heading["recipe"], schema, kit, self.compression)
 
     def staged(self, inputs: list[Input], kit: Kit) -> "Plan":
         """Writes what is too long for a job graph to the work folder, for `inputs` and `kit`."""

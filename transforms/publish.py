@@ -16,6 +16,7 @@ from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import KEYS, REJECTS, STATE, Build, Manifest, Shard, StoredFile
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.tfds import tfds_files
+from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.input_digests import with_digests
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Gather, Stage
@@ -74,12 +75,14 @@ def _manifest(
     shards = [*(base.shards if base else ()), *new]
     shards.sort(key=lambda each: (plan.splits.index(each.split), len(each.name), each.name))
     schema = _with_longest(plan.recipe.record_schema(kit), tally.longest, base)
+    tfrecord = plan.container == TFRECORD
+    metadata = tfds_files(schema, shards, plan.compression) if tfrecord else {}
     files = [
         *facts.assets,
         *plan.earlier_state,
         *_new_state(plan),
         *_rejects(tally, plan, [f for f in (base.files if base else ()) if f.name == REJECTS]),
-        *(plan.stage(*file) for file in tfds_files(schema, shards, plan.compression).items()),
+        *(plan.stage(*file) for file in metadata.items()),
     ]
     notices = plan.recipe.notices(tally.counts, kit)
     notices = [each for each in notices if not (plan.shuffle and "--shuffle" in each)]
@@ -104,6 +107,7 @@ def _manifest(
         tokenizer=plan.tokenizer,
         facts=dict(kit.facts),
         record_schema=schema,
+        container=None if tfrecord else plan.container,
         compression=plan.compression,
         counts=counts,
         builds=[*(base.builds if base else ()), build],

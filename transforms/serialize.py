@@ -7,7 +7,6 @@ import msgspec
 
 from corpusmill import storage
 from corpusmill.runners import events
-from corpusmill.schemas.example.codec import encode_records
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.stage import Apply, Gather, Stage, report
@@ -83,9 +82,9 @@ class SerializeFn(Stage):
 
     def _serialize(self, span: BlockRange, kit: Kit, name: str) -> Serialized:
         plan = self._plan
-        shaper, schema = load_block(span, plan, kit), plan.recipe.record_schema(kit)
+        shaper, container = load_block(span, plan, kit), plan.container_with(kit)
         staged = StagedBlock(span.split, span.number, f"{name}.records")
-        staged.write(encode_records(schema, records) for records in shaper.records(schema))
+        staged.write(map(container.encode, shaper.records(container.schema)))
         starts = [int(each) for each in shaper.block.starts]
         summary = BlockSummary(span.split, span.number, shaper.block.counts, shaper.longest, starts)
         if rejects := shaper.bad_rows():

@@ -1,42 +1,36 @@
-"""The third pass: staged records become shards, through the sink of Beam's WriteToTFRecord."""
+"""The third pass: staged records become the shards of the plan's container."""
 
 import contextlib
-import io
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import BinaryIO, cast
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.io.filesystem import CompressedFile, CompressionTypes
 
 from corpusmill.runners import events
 from corpusmill.schemas import wire
-from corpusmill.schemas.manifest import SUFFIXES, Shard
-from corpusmill.schemas.tfrecord.framing import OVERHEAD, index_lines
+from corpusmill.schemas.manifest import Shard
+from corpusmill.schemas.tfrecord.framing import OVERHEAD
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply, Gather, Stage
 from corpusmill.transforms.staging.payloads import StagedBlock
 from corpusmill.transforms.staging.shards import ShardRange, divide_records
+from corpusmill.transforms.staging.tally import Facts
 
 WRITING = "Writing"
-_COMPRESSIONS = {
-    "none": CompressionTypes.UNCOMPRESSED,
-    "gzip": CompressionTypes.GZIP,
-    "zlib": CompressionTypes.DEFLATE,
-}
 
 
 class WriteShards(beam.PTransform):
     """Staged blocks in; shards out, with their files in the work folder."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, facts: beam.PCollection[Facts]) -> None:
         super().__init__()
-        self._plan = plan
+        self._plan, self._facts = plan, facts
 
     def expand(self, blocks: beam.PCollection[StagedBlock]) -> beam.PCollection[Shard]:
         plan = self._plan
         shards = blocks | Gather() | Apply(plan.work, plan_shards, plan) | beam.Reshuffle()
-        return shards | beam.ParDo(WriteShardFn(plan))
+        return shards | beam.ParDo(WriteShardFn(plan), beam.pvalue.AsSingleton(self._facts))
 
 
 def plan_shards(gathered: Iterable[StagedBlock], plan: Plan) -> Iterator[ShardRange]:
@@ -50,14 +44,16 @@ class WriteShardFn(Stage):
         super().__init__(plan.work)
         self._plan = plan
 
-    def run(self, shard: ShardRange) -> Iterator[Shard]:
+    def run(self, shard: ShardRange, facts: Facts) -> Iterator[Shard]:
         plan = self._plan
-        indexing = plan.create(f"{shard.stem}.tfindex") if plan.compression == "none" else None
+        container = plan.container_with(facts.kit(plan))
+        suffix, index_suffix = container.suffixes(plan.compression)
+        indexing = plan.create(shard.stem + index_suffix) if index_suffix else None
         with (
-            plan.create(shard.stem + SUFFIXES[plan.compression]) as file,
+            plan.create(shard.stem + suffix) as file,
             indexing or contextlib.nullcontext() as index,
         ):
-            write_tfrecords(self._payloads(shard), file, index, plan.compression)
+            container.write(self._payloads(shard), cast(BinaryIO, file), cast(BinaryIO, index))
         yield Shard(
             **file.stored().model_dump(),
             split=shard.split,
@@ -72,27 +68,3 @@ class WriteShardFn(Stage):
                 yield payloads
                 framed = len(wire.contents(payloads)) + OVERHEAD * len(payloads)
                 events.advance(self.work, WRITING, framed)
-
-
-def write_tfrecords(
-    batches: Iterable[pa.LargeBinaryArray], file: Any, index: Any | None, compression: str
-) -> None:
-    """WriteToTFRecord's sink frames and writes each record, and closes the file.
-
-    Its own expansion numbers shards at random, keeps no record order, and deletes old shards
-    before the new ones are safe. So the sink is driven here, on a file that we opened.
-    """
-    kind = _COMPRESSIONS[compression]
-    sink = beam.io.WriteToTFRecord("shard", compression_type=kind)._sink
-    handle: Any = io.BufferedWriter(file, 1 << 20)
-    if kind != CompressionTypes.UNCOMPRESSED:
-        handle = CompressedFile(handle, kind)
-    offset, write = 0, sink.write_encoded_record
-    for payloads in batches:
-        for payload in payloads.to_pylist():
-            write(handle, payload)
-        if index:
-            sizes = wire.sizes(payloads) + OVERHEAD
-            index.write(index_lines(sizes, offset))
-            offset += int(sizes.sum())
-    sink.close(handle)

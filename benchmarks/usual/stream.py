@@ -1,4 +1,4 @@
-"""Prints the records a second in shuffled batches: stream.py FOLDER corpusmill|grain."""
+"""Prints the records a second in shuffled batches: stream.py FOLDER stream|grain."""
 
 import sys
 import time

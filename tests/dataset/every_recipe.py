@@ -50,7 +50,7 @@ def cases(quick=NEEDING_NO_BEAM):
     return [pytest.param(n, marks=() if n in quick else pytest.mark.slow) for n in LAYOUTS]
 
 
-def build_layout(folder, name):
+def build_layout(folder, name, **more):
     recipe, file, options = LAYOUTS[name]
     files = _inputs()
     for each in files:
@@ -58,7 +58,7 @@ def build_layout(folder, name):
     if options.get("tokenizer") in files:
         options = options | {"tokenizer": folder / options["tokenizer"]}
     job = Job.checked(
-        {"recipe": recipe, "input": folder / file, "output": folder / name, **options}
+        {"recipe": recipe, "input": folder / file, "output": folder / name, **options, **more}
     )
     with without_beam():
         run_build(job)

@@ -140,6 +140,11 @@ def test_a_pinned_build_outlasts_an_addition(tmp_path):
     for wrong in 0, 3, "1":
         with pytest.raises(UsageError, match="Give a build from 1 to 2"):
             corpusmill.records(out, build=wrong)
+    build(tmp_path, "lm", raw / "2.jsonl", overwrite=True, **options)
+    build(tmp_path, "lm", raw, **options)
+    with pytest.raises(UsageError, match=r"build 1 was overwritten\nGive a build from 3 to 4"):
+        corpusmill.stream(out, batch_size=3, build=1)
+    assert [len(corpusmill.records(out, build=n)) for n in (3, 4)] == [1, 9]
 
 
 def test_datasets_that_do_not_go_together(path, tmp_path):

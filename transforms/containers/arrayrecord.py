@@ -29,7 +29,8 @@ class ArrayRecord(Container):
     suffix = ".array_record"
 
     @classmethod
-    def check(cls, recipe: str, options: Mapping[str, Any]) -> None:
+    def check(cls, recipe: str, given: Mapping[str, Any]) -> None:
+        super().check(recipe, given)
         _library()
 
     def write(

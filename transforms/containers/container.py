@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.schemas import lists, wire
-from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.codec import encode_records
+from corpusmill.schemas.manifest import Compression
 from corpusmill.schemas.schema import Records, Schema
 
 if TYPE_CHECKING:
@@ -42,14 +43,21 @@ class Container(ABC):
     recipe: str
     schema: Schema
     kit: "Kit"
+    compression: Compression = "none"
 
     suffix: ClassVar[str]
     index_suffix: ClassVar[str | None] = None  # of a second file that each shard has
     recipe_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # options, by recipe
 
-    @classmethod  # noqa: B027
-    def check(cls, recipe: str, options: Mapping[str, Any]) -> None:
-        """Raises a UsageError, before launch, where it cannot hold what this job would write."""
+    @classmethod
+    def check(cls, recipe: str, given: Mapping[str, Any]) -> None:
+        """Raises, before launch, where it cannot hold what a job with these options would write."""
+        if given.get("compression", "none") != "none":
+            raise UsageError("--compression is for TFRecord shards", "Leave it out.")
+
+    @classmethod
+    def suffixes(cls, compression: Compression) -> tuple[str, str | None]:
+        return cls.suffix, cls.index_suffix
 
     def encode(self, records: Records) -> pa.LargeBinaryArray:
         """One value for each record. The values are staged and shuffled, and go to `write`."""

@@ -30,13 +30,17 @@ class Megatron(Container):
     recipe_defaults: ClassVar = {"lm": {"packing": "none"}}
 
     @classmethod
-    def check(cls, recipe: str, options: Mapping[str, Any]) -> None:
-        if recipe != "lm" or options.get("inputs") or options.get("mask"):
+    def check(cls, recipe: str, given: Mapping[str, Any]) -> None:
+        super().check(recipe, given)
+        if recipe != "lm" or given.get("inputs") or given.get("mask"):
             what = "Megatron's files hold only the ids of lm's documents, with no mask or label"
             raise UsageError(what, "Use --container parquet, arrayrecord or tfrecord.")
-        if options["packing"] != "none":
+        if given.get("packing", "none") != "none":
             what = "Megatron's files hold one sequence a document, and Megatron packs them itself"
             raise UsageError(what, "Leave out --packing.")
+        if given.get("length") and "packing" not in given:
+            what = "Megatron's files hold whole documents, so --length would cut each one short"
+            raise UsageError(what, "Leave it out. Or, to cut them, add --packing none.")
 
     def encode(self, records: Records) -> pa.LargeBinaryArray:
         (ids,), kind = records.values(), _TYPES[self._type]

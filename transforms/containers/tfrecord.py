@@ -1,9 +1,10 @@
 """TFRecord: framed Examples, and a text index with a line for each."""
 
 import hashlib
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from corpusmill import storage
 from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 from corpusmill.schemas import wire
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.manifest import SUFFIXES, Compression
 from corpusmill.schemas.tfrecord import framing
 from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES
 from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard, read_ranges
@@ -24,14 +26,41 @@ class TFRecord(Container):
     suffix = ".tfrecord"
     index_suffix = ".tfindex"
 
+    @classmethod
+    def check(cls, recipe: str, given: Mapping[str, Any]) -> None:
+        """It holds anything."""
+
+    @classmethod
+    def suffixes(cls, compression: Compression) -> tuple[str, str | None]:
+        return SUFFIXES[compression], cls.index_suffix if compression == "none" else None
+
     def write(
         self, batches: Iterable[pa.LargeBinaryArray], shard: BinaryIO, index: BinaryIO | None
     ) -> None:
-        offset = 0
-        for framed in map(framing.frame, batches):
-            offset, start = offset + shard.write(wire.contents(framed)), offset
+        """WriteToTFRecord's sink frames and writes each record, and closes the file.
+
+        Its own expansion numbers shards at random, keeps no record order, and deletes old shards
+        before the new ones are safe. So the sink is driven here, on a file that we opened.
+        """
+        # Imported here, since reading needs no Beam.
+        from apache_beam.io import WriteToTFRecord
+        from apache_beam.io.filesystem import CompressedFile, CompressionTypes
+
+        kinds = {"gzip": CompressionTypes.GZIP, "zlib": CompressionTypes.DEFLATE}
+        kind = kinds.get(self.compression, CompressionTypes.UNCOMPRESSED)
+        sink = WriteToTFRecord("shard", compression_type=kind)._sink
+        handle: Any = io.BufferedWriter(cast(io.RawIOBase, shard), 1 << 20)
+        if kind != CompressionTypes.UNCOMPRESSED:
+            handle = CompressedFile(handle, kind)
+        offset, write = 0, sink.write_encoded_record
+        for payloads in batches:
+            for payload in payloads.to_pylist():
+                write(handle, payload)
             if index:
-                index.write(framing.index_lines(wire.sizes(framed), start))
+                sizes = wire.sizes(payloads) + framing.OVERHEAD
+                index.write(framing.index_lines(sizes, offset))
+                offset += int(sizes.sum())
+        sink.close(handle)
 
     @classmethod
     def open(cls, file: RecordFile) -> OpenShard:

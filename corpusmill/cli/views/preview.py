@@ -12,6 +12,7 @@ from corpusmill.dataset.inspecting.examine import examine
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.preview import preview
+from corpusmill.transforms.containers import TFRECORD
 
 
 def show_preview(job: Job, *, as_json: bool) -> None:
@@ -44,4 +45,5 @@ def show_preview(job: Job, *, as_json: bool) -> None:
         if on
     ]
     caveat = f", before {' and '.join(before)}" if before else ""
+    caveat = " as TFRecord" * (job.container != TFRECORD) + caveat
     print(f"Estimate: {plural(records, 'record')}, {size(stored)}{caveat}. Nothing was written.")
