@@ -99,5 +99,7 @@ def test_clusters_are_scipys_components(pairs):
     wanted = [[row, labels.index(label)] for row, label in enumerate(labels)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(clusters, "_PENDING", 4)
-        found = clusters.clusters(np.array_split(edges, 7))
-    assert found.tolist() == [pair for pair in wanted if pair[0] != pair[1]]
+        found = clusters.Clusters()
+        for some in np.array_split(edges, 7):
+            found.add(some)
+    assert found.followers().tolist() == [pair for pair in wanted if pair[0] != pair[1]]

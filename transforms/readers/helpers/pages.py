@@ -1,12 +1,15 @@
 """A web page's bytes to its article."""
 
 import codecs
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from corpusmill.schemas.extras import import_extra
 
+# trafilatura can download pages too, and on import it asks for a proxy library.
+warnings.filterwarnings("ignore", "SOCKS support in urllib3")
 # What these names mean on the web.
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 

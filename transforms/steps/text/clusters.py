@@ -1,22 +1,26 @@
 """Connected components of matched rows, in memory that grows with the rows and not the matches."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 _PENDING = 1 << 18
 
 
-def clusters(matches: Iterable[np.ndarray]) -> np.ndarray:
-    """Pairs of rows in. Out, in order: each row that is not its cluster's least, with that one."""
-    held = [np.zeros((0, 2), np.int64)]
-    pending = 0
-    for pairs in matches:
-        held.append(pairs)
-        pending += len(pairs)
-        if pending > max(_PENDING, len(held[0])):
-            held, pending = [_merge(np.concatenate(held))], 0
-    return _merge(np.concatenate(held))
+class Clusters:
+    def __init__(self) -> None:
+        self._held = [np.zeros((0, 2), np.int64)]
+        self._pending = 0
+
+    def add(self, pairs: np.ndarray) -> None:
+        self._held.append(pairs)
+        self._pending += len(pairs)
+        if self._pending > max(_PENDING, len(self._held[0])):
+            self.followers()
+
+    def followers(self) -> np.ndarray:
+        """In order, each row that is not the least of its cluster, paired with the least."""
+        self._held, self._pending = [np.concatenate(self._held)], 0
+        self._held = [_merge(self._held[0])]
+        return self._held[0]
 
 
 def _merge(pairs: np.ndarray) -> np.ndarray:

@@ -7,20 +7,22 @@ import numpy as np
 from corpusmill.transforms.steps.text.words import plain_words
 
 RUN_WORDS, FEWEST_WORDS = 12, 8
-NGRAM = np.dtype([("hash", "<u8"), ("line", "<i8"), ("words", "u1")])
+NGRAM = np.dtype([("hash", "<u8"), ("file", "<u4"), ("line", "<i8"), ("words", "u1")])
 _SIEVE = (1 << 22) - 1
 
 
-def evaluation_ngrams(texts: Sequence[str], lines: np.ndarray) -> np.ndarray:
+def evaluation_ngrams(texts: Sequence[str], lines: np.ndarray, file: int) -> np.ndarray:
     """Each run of 12 words, and each whole text of 8 to 11, with its text's line."""
     words = plain_words(texts, numbers=True)
     lengths = np.minimum(words.total(), RUN_WORDS)
     found = []
     for n in range(FEWEST_WORDS, RUN_WORDS + 1):
         starts, hashes = words.ngrams(n)
-        rows = words.rows[starts]
-        found.append(np.rec.fromarrays([hashes, lines[rows], np.full(len(rows), n)], NGRAM))
-        found[-1] = found[-1][lengths[rows] == n]
+        wanted = lengths[words.rows[starts]] == n
+        ngrams = np.empty(wanted.sum(), NGRAM)
+        ngrams["hash"], ngrams["line"] = hashes[wanted], lines[words.rows[starts[wanted]]]
+        ngrams["file"], ngrams["words"] = file, n
+        found.append(ngrams)
     return np.concatenate(found)
 
 
