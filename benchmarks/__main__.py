@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chat, containers, growth, lm, reading, recipes, report
+from benchmarks import chat, containers, curation, growth, lm, reading, recipes, report
 from benchmarks.measure import Bench, Goal, Timing, use_two_cores
 
 ROOT = Path(__file__).parent.parent
@@ -23,6 +23,8 @@ GROUPS = {
     "containers": containers.containers,
     "stream": containers.stream,
     "growth": growth.growth,
+    "curation": curation.curation,
+    "near-dedup": curation.near_dedup,
 }
 
 

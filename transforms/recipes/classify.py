@@ -92,6 +92,9 @@ class Classify(Recipe, TokenizerOptions):
     def token_columns(self) -> tuple[str, ...]:
         return ("text",)
 
+    def text_columns(self) -> tuple[str, ...]:
+        return (self.text,)
+
     def identity(self, batch: Batch) -> Sequence[str | bytes]:
         labels = (read_labels(batch, each)[0].to_pylist() for each in self._sources.values())
         return list(map(msgspec.json.encode, zip(batch.texts(self.text), *labels, strict=True)))

@@ -134,6 +134,9 @@ class Lm(Recipe, TokenizerOptions):
     def takes_fragments(self) -> bool:
         return self.packing == "concat" and not self.inputs and not self.ids
 
+    def text_columns(self) -> tuple[str, ...]:
+        return () if self.ids else self.columns()
+
     def identity(self, batch: Batch) -> Sequence[str | bytes]:
         if not self.ids:
             return super().identity(batch)

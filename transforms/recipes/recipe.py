@@ -230,6 +230,14 @@ class Recipe(Analyzing, Tracing, Options):
             for row in zip(first, *others, strict=True)
         ]
 
+    def text_columns(self) -> tuple[str, ...]:
+        """The input columns that hold its text."""
+        return self.columns() if self.token_columns() else ()
+
+    def plain_texts(self, batch: Batch) -> list[str]:
+        """Each row's text, as the curation steps judge it."""
+        return list(map("\n".join, zip(*map(batch.texts, self.text_columns()), strict=True)))
+
     @abstractmethod
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         """The rows to stage, in order: one for each of the batch's, rejected or dropped or not.

@@ -93,6 +93,12 @@ class Relations(Recipe, TokenizerOptions):
     def token_columns(self) -> tuple[str, ...]:
         return ("tokens",)
 
+    def plain_texts(self, batch: Batch) -> list[str]:
+        texts = [""] * len(batch)
+        for row, sentences in read_sentences(batch):
+            texts[row] = "\n".join(" ".join(each.tokens) for each in sentences)
+        return texts
+
     def identity(self, batch: Batch) -> Sequence[str | bytes]:
         contents = [b""] * len(batch)
         for row, sentences in read_sentences(batch):

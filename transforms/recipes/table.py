@@ -74,6 +74,9 @@ class Table(BatchedRows, TokenizerOptions):
             return replace(reading, format=f"{reading.format or 'csv'}-noheader")
         return reading
 
+    def text_columns(self) -> tuple[str, ...]:
+        return tuple(self._choices.texts)
+
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return staging.identities(batch, self._choices)
 

@@ -18,6 +18,16 @@ STEPS: "Registry[type[Step]]" = Registry(
             ".map_rows:MapRows",
             "call a function with each row: it returns a dict, a list or None",
         ),
+        "language": (".language:Language", "keep the rows in these languages, such as en,de"),
+        "filter": (
+            ".quality_filter:QualityFilter",
+            "drop rows by quality rules: gopher-repetition, gopher-quality, c4, fineweb, or web",
+        ),
+        "decontaminate": (
+            ".decontaminate:Decontaminate",
+            "drop the training rows that overlap an evaluation set",
+        ),
         "dedup": (".dedup:Dedup", "drop exact repeats; the earliest stays"),
+        "near_dedup": (".near_dedup:NearDedup", "drop near-duplicates; the earliest stays"),
     },
 )

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from corpusmill.transforms.steps.text import clusters
-from corpusmill.transforms.steps.text.minhash import band_keys
-from corpusmill.transforms.steps.text.repetition import repeated_ngrams
-from corpusmill.transforms.steps.text.words import plain_words, written_words
+from corpusmill.transforms.steps.helpers import clusters
+from corpusmill.transforms.steps.helpers.minhash import band_keys
+from corpusmill.transforms.steps.helpers.repetition import repeated_ngrams
+from corpusmill.transforms.steps.helpers.words import plain_words, written_words
 
 
 def words_of(draw, count):

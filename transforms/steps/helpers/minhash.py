@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xxhash
 
-from corpusmill.transforms.steps.text.words import mix, plain_words
+from corpusmill.transforms.steps.helpers.words import mix, plain_words
 
 BANDS, _BAND_SIZE, _SHINGLE_WORDS = 14, 8, 5
 _MULTIPLIERS = mix(np.arange(1, BANDS * _BAND_SIZE + 1, dtype=np.uint64)) | 1

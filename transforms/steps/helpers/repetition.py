@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corpusmill.transforms.steps.text.words import Words, mix
+from corpusmill.transforms.steps.helpers.words import Words, mix
 
 
 def repeated_pieces(pieces: Sequence[str]) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corpusmill.transforms.steps.text.words import plain_words
+from corpusmill.transforms.steps.helpers.words import plain_words
 
 RUN_WORDS, FEWEST_WORDS = 12, 8
 NGRAM = np.dtype([("hash", "<u8"), ("file", "<u4"), ("line", "<i8"), ("words", "u1")])

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import regex
 
-from corpusmill.transforms.steps.text import words as splitting
-from corpusmill.transforms.steps.text.repetition import repeated_ngrams, repeated_pieces
-from corpusmill.transforms.steps.text.words import LETTER, UNSPACED, Words, written_words
+from corpusmill.transforms.steps.helpers import words as splitting
+from corpusmill.transforms.steps.helpers.repetition import repeated_ngrams, repeated_pieces
+from corpusmill.transforms.steps.helpers.words import LETTER, UNSPACED, Words, written_words
 
 _STOP_WORDS = "the be to of and that have with"
 _ELLIPSES = ("...", "…")

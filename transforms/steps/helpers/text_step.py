@@ -1,0 +1,24 @@
+"""What the steps that judge the recipe's text share."""
+
+from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.options import flag
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.recipe import Recipe
+from corpusmill.transforms.steps.step import Step
+
+_EXCERPT = 60
+
+
+class TextStep(Step):
+    def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
+        super().__init__(name, argument, recipe)
+        if not recipe.text_columns() and type(recipe).plain_texts is Recipe.plain_texts:
+            what = f"{flag(name)} works on text, and this recipe's rows have none"
+            raise UsageError(what, "Leave it out. For table, name a column with --text.")
+
+
+def drop_text(batch: Batch, row: int, reason: str, why: str, text: str) -> None:
+    """The detail ends with the text's start, by which a person can judge the step."""
+    start = " ".join(text[: 4 * _EXCERPT].split())
+    batch.dropped[row] = reason
+    batch.details[row] = f'{why}: "{start[:_EXCERPT]}{"…" * (len(start) > _EXCERPT)}"'

@@ -1,0 +1,156 @@
+"""--near-dedup: rows that share a MinHash band are matched, and of each cluster one stays.
+
+Band keys meet by bucket, which gives pairs of rows. Only those pairs go on to the one worker that
+clusters them. A row travels as its rank: its number, under two bits that say who stays first.
+
+For later builds the dataset keeps keys/, an _ENTRY for each distinct key, and twins/, each dropped
+row with the row that stayed, as pairs of int64.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill import storage
+from corpusmill.schemas.manifest import TRAIN
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.steps.dedup import job_rows
+from corpusmill.transforms.steps.helpers.buckets import Parcels, count_buckets, grouped
+from corpusmill.transforms.steps.helpers.clusters import Clusters
+from corpusmill.transforms.steps.helpers.minhash import BANDS, band_keys
+from corpusmill.transforms.steps.helpers.text_step import TextStep
+from corpusmill.transforms.steps.step import CorpusStep, Drops
+
+if TYPE_CHECKING:
+    from corpusmill.transforms.plan import Plan
+    from corpusmill.transforms.staging.chunks import Chunk
+
+_ENTRY = np.dtype([("key", "<u8"), ("rank", "<i8")])
+# Rows of earlier builds stay, and a row of train gives way to one of another --split.
+_NEW, _TRAIN = 1 << 62, 1 << 61
+_ROW = _TRAIN - 1
+_PAIRS = "pairs/"
+_SLICE = 1 << 18  # pairs that are passed on or stored at once
+
+
+class NearDedup(TextStep, CorpusStep):
+    reason = "near duplicate"
+    effort = 3
+
+    def annotate(self, batch: Batch, kit: Kit) -> pa.Array:
+        return _as_array(band_keys(self.recipe.plain_texts(batch)))
+
+    def fan_out(self, values: pa.Array, owners: np.ndarray) -> pa.Array:
+        """The rows that come of one input row are not repeats of each other."""
+        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        return _as_array(_as_keys(values)[owners] + places.astype(np.uint64)[:, None])
+
+    def drops(self, chunks: Any, plan: "Plan") -> Any:
+        import apache_beam as beam
+
+        from corpusmill.transforms.exchange import Exchange
+        from corpusmill.transforms.stage import Apply
+
+        keys = chunks | Apply(plan.work, send_bands, self, plan)
+        if stored := plan.state(f"{self.folder}/keys"):
+            rows = beam.pvalue.AsSingleton(chunks | Apply(plan.work, job_rows))
+            files = chunks.pipeline | beam.Create(stored)
+            earlier = files | Apply(plan.work, send_earlier_bands, plan, rows)
+            keys = (keys, earlier) | "All bands" >> beam.Flatten()
+        return (
+            keys
+            | "By band" >> Exchange(plan.work, plan.local)
+            | Apply(plan.work, match_bands, self, plan)
+            | "All pairs" >> Exchange(plan.work, plan.local)
+            | Apply(plan.work, cluster_pairs, self, plan)
+        )
+
+
+def send_bands(chunk: "Chunk", step: NearDedup, plan: "Plan") -> Iterator[Parcels]:
+    """A chunk's own copies are matched here, so that no bucket gets a million of one key."""
+    found = []
+    for split, rows, values in step.annotations(chunk):
+        train = split == TRAIN or split in dict(plan.holdouts)
+        ranks = np.repeat(rows | _NEW | _TRAIN * train, BANDS)
+        found.append(np.rec.fromarrays([_as_keys(values).ravel(), ranks], _ENTRY))
+    if found:
+        leaders, pairs = _match(np.concatenate(found))
+        parcels = _by_bucket(leaders, plan.first_row + chunk.job_rows)
+        yield [*parcels, (f"{_PAIRS}{chunk.number}", pairs.tobytes())]
+
+
+def send_earlier_bands(path: str, plan: "Plan", rows: int) -> Iterator[Parcels]:
+    yield _by_bucket(np.frombuffer(storage.read_bytes(path), _ENTRY), plan.first_row + rows)
+
+
+def match_bands(
+    bucket: tuple[str, Iterable[bytes]], step: NearDedup, plan: "Plan"
+) -> Iterator[Parcels]:
+    data = b"".join(bucket[1])
+    if not bucket[0].startswith(_PAIRS):
+        leaders, pairs = _match(np.frombuffer(data, _ENTRY))
+        if len(new := leaders[leaders["rank"] >= _NEW]):
+            new["rank"] -= _NEW
+            plan.keep_state(f"{step.folder}/keys", new.tobytes())
+        data = pairs.tobytes()
+    if data:
+        yield [(f"{_PAIRS}0", data)]
+
+
+def cluster_pairs(
+    group: tuple[str, Iterable[bytes]], step: NearDedup, plan: "Plan"
+) -> Iterator[Drops]:
+    """Rows outside train are clustered among themselves, so that no row of train links them."""
+    every, held = Clusters(), Clusters()
+    for pairs in map(_as_pairs, group[1]):
+        every.add(pairs)
+        held.add(pairs[(pairs[:, 0] | pairs[:, 1]) & _TRAIN == 0])
+    found = every.followers()
+    found = np.concatenate([held.followers(), found[found[:, 0] & _TRAIN != 0]])
+    found = found[found[:, 0] >= _NEW] & _ROW
+    for path in plan.state(f"{step.folder}/twins"):  # a twin may be a row that was itself dropped
+        earlier = _as_pairs(storage.read_bytes(path))
+        at = np.searchsorted(earlier[:, 0], found[:, 1]) % len(earlier)
+        found[:, 1] = np.where(earlier[at, 0] == found[:, 1], earlier[at, 1], found[:, 1])
+    for start in range(0, len(found), _SLICE):
+        some = found[start : start + _SLICE]
+        plan.keep_state(f"{step.folder}/twins", some[np.argsort(some[:, 0])].tobytes())
+        yield Drops(some[:, 0], some[:, 1])
+
+
+def _match(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entries that stand for their keys, and the pairs that tie the other rows to theirs.
+
+    A key is led by its first row, and also by its first row outside train.
+    """
+    entries = entries[np.lexsort([entries["rank"], entries["key"]])]
+    leads, pairs = np.zeros(len(entries), bool), []
+    for among in np.arange(len(entries)), np.flatnonzero(entries["rank"] & _TRAIN == 0):
+        keys, ranks = entries["key"][among], entries["rank"][among]
+        first = np.searchsorted(keys, keys)
+        follows = first != np.arange(len(among))
+        leads[among[~follows]] = True
+        pairs.append(np.stack([ranks[follows], ranks[first[follows]]], axis=1))
+    found = np.concatenate(pairs)
+    found = found[np.lexsort(found.T)]
+    return entries[leads], found[np.diff(found, axis=0, prepend=-1).any(axis=1)]
+
+
+def _by_bucket(entries: np.ndarray, rows: int) -> Parcels:
+    return grouped(entries, entries["key"] % np.uint64(count_buckets(BANDS * rows)))
+
+
+def _as_pairs(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, "<i8").reshape(-1, 2)
+
+
+def _as_array(keys: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.binary(8 * BANDS), len(keys), [None, pa.py_buffer(keys)])
+
+
+def _as_keys(values: pa.Array) -> np.ndarray:
+    count, offset = BANDS * len(values), 8 * BANDS * values.offset
+    return np.frombuffer(values.buffers()[1], "<u8", count, offset).reshape(-1, BANDS)
