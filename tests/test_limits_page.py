@@ -8,6 +8,7 @@ from tests.conftest import ROOT
 # The start of a line: its constant, and its test.
 LIMITS = {
     "A row": ("ROW_BYTES", "a_row_past_the_limit_is_bad_and_the_rest_is_read"),
+    "A page": ("PAGE_BYTES", "a_large_page_is_a_bad_row_and_a_large_video_is_not_a_page"),
     "A record": ("RECORD_BYTES", "the_limit_on_a_record"),
     "JSON nesting": ("JSON_DEPTH", "a_bad_line_gets_its_number_and_reason"),
     "Nesting in": ("TABLE_DEPTH", "the_limit_on_depth"),
@@ -20,6 +21,7 @@ LIMITS = {
     "Distinct words": ("DISTINCT_WORDS", "too_many_distinct_words_are_refused"),
     "Characters with": ("UNCUT_CHARACTERS", "a_giant_word_is_refused_before_it_is_tokenized"),
     "Tokens in": ("PAIR_TOKENS", "a_row_with_too_many_pairs_is_refused"),
+    "N-grams": ("EVALUATION_NGRAMS", "an_evaluation_set_past_the_limit_is_refused"),
     "Archives": ("ARCHIVE_DEPTH", "archives_nested_past_the_limit_are_refused"),
     "An Avro": ("AVRO_BLOCK_BYTES", "a_block_past_the_limit_is_refused"),
     "Cells in a sheet": ("SHEET_CELLS", "a_workbook_past_the_limits_or_cut_is_refused"),

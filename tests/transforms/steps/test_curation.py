@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from corpusmill.schemas import limits
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
 from corpusmill.transforms.steps.helpers import buckets, rules
 from corpusmill.transforms.steps.helpers.minhash import band_keys
@@ -170,6 +171,12 @@ def test_an_evaluation_set_that_could_match_nothing_is_an_error(tmp_path):
         build(tmp_path, [PROSE], decontaminate=answers)
     with pytest.raises(DataError, match=r"test\.jsonl, line 1: .*question"):
         build(tmp_path, [PROSE], decontaminate=f"{answers}:question")
+
+
+def test_an_evaluation_set_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "EVALUATION_NGRAMS", 50)
+    with pytest.raises(DataError, match="over 50 n-grams"):
+        build(tmp_path, [PROSE], decontaminate=write(tmp_path / "test.jsonl", [PROSE]))
 
 
 def test_an_addition_takes_a_set_that_moved_and_refuses_one_that_changed(tmp_path):
