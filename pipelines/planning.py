@@ -22,7 +22,7 @@ from corpusmill.transforms.readers.helpers.columns import fold
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.facts import feeds_vocabulary, needs_vocabulary
 from corpusmill.transforms.staging.files import digest
-from corpusmill.transforms.staging.parts import open_batches
+from corpusmill.transforms.staging.parts import Part, open_batches
 from corpusmill.transforms.staging.rows import prepare_rows
 from corpusmill.transforms.steps.step import CorpusStep, RowStep
 
@@ -105,6 +105,7 @@ def plan_launch(
         options["on_error"] = "skip"
     replaced = previous and (previous.replaced_builds or 0) + len(previous.builds) * job.overwrite
     heading = {"recipe": job.recipe, "job": options, "sources": materials.digests}
+    launched = uuid.uuid4().hex[:16]
     plan = replace(
         plan,
         tokenizer=materials.spec,
@@ -112,8 +113,8 @@ def plan_launch(
         folder=storage.absolute(job.output),
         after=after,
         key=key,
-        run=digest(key, [each.model_dump() for each in inputs]),
-        launch=uuid.uuid4().hex[:16],
+        run=Part(0, tuple(inputs)).name(key) if inputs else digest(launched),
+        launch=launched,
         size=size,
         part_size=job.part_size or (PART_SIZE if size < _HUGE else _HUGE_PART_SIZE),
         lanes=min(launch.most_workers or _MOST_LANES, _MOST_LANES),

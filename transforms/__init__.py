@@ -1,11 +1,21 @@
-"""The steps of a job. The names in `__all__` are public, for a Beam pipeline of your own."""
+"""The stages of a job. The names in `__all__` are public, for a Beam pipeline of your own."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["EncodeRecords", "Layout", "ReadDataset", "ReadRows", "ShapeRecords", "TokenizeRows"]
+__all__ = [
+    "EncodeRecords",
+    "Layout",
+    "ReadDataset",
+    "ReadRows",
+    "ShapeRecords",
+    "TokenizeRows",
+    "WriteDataset",
+]
+_HOMES = {"ReadDataset": "transforms.decode", "WriteDataset": "pipelines.write_dataset"}
 
 if TYPE_CHECKING:
+    from corpusmill.pipelines.write_dataset import WriteDataset
     from corpusmill.transforms.decode import ReadDataset
     from corpusmill.transforms.public import (
         EncodeRecords,
@@ -17,8 +27,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    """Lazy, so that the steps that need no Beam do not import it."""
+    """Lazy, so that the modules that need no Beam do not import it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "decode" if name == "ReadDataset" else "public"
-    return getattr(import_module(f"{__name__}.{home}"), name)
+    return getattr(import_module(f"corpusmill.{_HOMES.get(name, 'transforms.public')}"), name)

@@ -6,12 +6,11 @@ Beam keeps no order among elements, so these promise no order of records, and no
 import io
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
-import orjson
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
@@ -24,6 +23,7 @@ from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import BATCH_BYTES, Reading, Source
+from corpusmill.transforms.readers.helpers.columns import fold
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.stage import report
@@ -31,8 +31,9 @@ from corpusmill.transforms.staging.facts import Survey, needs_vocabulary, settle
 from corpusmill.transforms.staging.parts import Part, divide_inputs, open_batches
 from corpusmill.transforms.staging.rows import own_columns, prepare_rows
 from corpusmill.transforms.staging.shaping import Shaper
+from corpusmill.transforms.steps.helpers.derived import to_json
 
-_ROWS = "the pipeline's rows"
+ROWS = "the pipeline's rows"
 _kits: dict[str, Kit] = {}  # so that a process loads a tokenizer once
 
 
@@ -47,9 +48,7 @@ class Layout:
         self, recipe: str, *, assets: str | os.PathLike[str] | None = None, **options: Any
     ) -> None:
         chosen = recipe_class(recipe).checked(options)
-        reading = chosen.reading(Reading())
-        if reading.format != "text":  # as it is for a recipe that parses lines itself
-            reading = Reading("jsonl", columns=chosen.columns())
+        reading = reading_of_rows(chosen.reading(Reading()))
         self._plan = Plan(chosen, replace(reading, skip=True))  # so that we word the errors
         self._materials = fetch_materials(self._plan.recipe, None)
         self._folder = assets and storage.absolute(os.fspath(assets))
@@ -95,7 +94,7 @@ class TokenizeRows(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batched = beam.BatchElements(BATCH_BYTES, BATCH_BYTES, element_size_fn=len)
-        lines = rows | "Serialize" >> beam.Map(_line, self._layout._plan.reading) | batched
+        lines = rows | "Serialize" >> beam.Map(as_line, self._layout._plan.reading) | batched
         return lines | beam.FlatMap(_tokenize_rows, self._layout)
 
 
@@ -134,23 +133,29 @@ def _read_rows(part: Part, reading: Reading) -> Iterator[dict[str, Any]]:
                 yield from rows
 
 
-def _line(row: dict[str, Any], reading: Reading) -> bytes:
+def reading_of_rows(reading: Reading) -> Reading:
+    """Rows are read as JSON lines, but by a recipe that parses lines of text itself."""
+    return reading if reading.format == "text" else replace(reading, format="jsonl")
+
+
+def as_line(row: Mapping[str, Any], reading: Reading) -> bytes:
     if reading.format == "text":
         return f"{row['text']}\n".encode()
-    if all(name in row for name in reading.columns):
-        row = {name: row[name] for name in reading.columns} or row
+    if reading.columns and all(name in row for name in reading.columns):
+        taken = (*reading.columns, *reading.optional, reading.key or "")
+        wanted = {fold(each) for name in taken for each in (name, name.partition(".")[0])}
+        row = {name: value for name, value in row.items() if fold(str(name)) in wanted}
     try:
-        return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
-    except TypeError as error:
-        raise DataError(
-            f"a row is not fit for JSON: {error}", "Convert that value first."
-        ) from None
+        return to_json(row).encode() + b"\n"
+    except (TypeError, ValueError) as error:
+        fix = "Convert that value first."
+        raise DataError(f"a row is not fit for JSON: {error}", fix) from None
 
 
 def _tokenize_rows(lines: list[bytes], layout: Layout) -> Iterator[pa.Table]:
     data, plan = b"".join(lines), layout._plan
-    for batch in readers.read(Source(_ROWS, io.BytesIO(data), len(data)), plan.reading):
-        prepared = prepare_rows(batch, _ROWS, plan, layout._kit())
+    for batch in readers.read(Source(ROWS, io.BytesIO(data), len(data)), plan.reading):
+        prepared = prepare_rows(batch, ROWS, plan, layout._kit())
         for reject in prepared.rejects:
             raise reject.error(skippable=False)
         report(prepared.counts)

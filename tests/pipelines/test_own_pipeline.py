@@ -64,13 +64,23 @@ def test_records_equal_those_of_a_build(tmp_path, recipe, name, options):
 
 def test_the_public_names_are_these():
     """A program written against a release keeps working, so each name here is for good."""
-    assert corpusmill.__all__ == ["CorpusmillError", "Job", "Manifest", "build", "load", "records"]
+    assert corpusmill.__all__ == [
+        "CorpusmillError",
+        "Job",
+        "Manifest",
+        "build",
+        "load",
+        "records",
+        "stream",
+    ]
     assert transforms.__all__ == [
         "EncodeRecords",
         "Layout",
+        "ReadDataset",
         "ReadRows",
         "ShapeRecords",
         "TokenizeRows",
+        "WriteDataset",
     ]
     assert all(getattr(m, name) for m in (corpusmill, transforms) for name in m.__all__)
 

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
 from corpusmill.transforms.steps.helpers.derived import with_column
@@ -20,6 +22,7 @@ class SetColumn(RowStep):
             fix = "Write it as NAME=EXPR, such as 'text=title || chr(10) || body'."
             raise UsageError(f"--set cannot be {argument!r}", fix)
         self._column, self._value = found[1], Expression("--set", found[2])
+        self._nulls = f"rows where --set made {self._column} NULL"
 
     def columns(self) -> Sequence[str]:
         return self._value.columns
@@ -31,4 +34,18 @@ class SetColumn(RowStep):
         self._value.check(batch)
 
     def apply(self, batch: Batch, kit: Kit) -> Batch:
-        return with_column(batch, self._column, self._value.compute(batch))
+        values = self._value.compute(batch)
+        if isinstance(values, list):
+            nulls = sum(v is None and row not in batch.problems for row, v in enumerate(values))
+        else:
+            nulls = values.null_count
+        batch.counts.note(self._nulls, nulls)
+        return with_column(batch, self._column, values)
+
+    def notices(self, counts: Counts) -> list[str]:
+        if self._nulls not in counts.notes or "||" not in self.argument:
+            return []
+        return [
+            f"--set made {self._column} NULL in {plural(counts.notes[self._nulls], 'row')}. "
+            "a || b is NULL where either side is; concat(a, b) passes over a NULL."
+        ]

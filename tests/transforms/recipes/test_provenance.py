@@ -314,7 +314,9 @@ def test_a_row_that_only_the_whole_input_shows_to_be_bad_is_named(tmp_path):
 
 
 def test_a_recipe_that_only_counts_is_traced_where_each_row_made_one_record():
-    spec = importlib.util.spec_from_file_location("old", ROOT / "examples" / "lengths_recipe.py")
+    spec = importlib.util.spec_from_file_location(
+        "old", ROOT / "tests/compat/programs/lengths_recipe.py"
+    )
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     rows = pa.table({"ids": lists.from_lengths(np.arange(5), np.array([2, 3]))})
     block, recipe = Block("train", [rows], np.random.default_rng(0), 7), module.Lengths()

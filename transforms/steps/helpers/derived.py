@@ -32,7 +32,7 @@ def with_rows(batch: Batch, made: Sequence[Sequence[dict[str, Any]]]) -> Batch:
     lines, parents = [], []
     for row, dicts in enumerate(made):
         try:
-            lines += [_to_json(each).encode() + b"\n" for each in dicts]
+            lines += [to_json(each).encode() + b"\n" for each in dicts]
             parents += [row] * len(dicts)
         except (TypeError, ValueError, RecursionError) as error:
             fix = "Leave that value out, or convert it, in a --map function."
@@ -52,7 +52,10 @@ def values_of(batch: Batch, name: str) -> Values | None:
         values = [None if key is None else row[key] for key, row in zip(keys, rows, strict=True)]
         return None if keys.count(None) == len(keys) else values
     found = columns.match(name, batch.names())
-    return None if found is None else lists.whole(batch.table()[found])
+    if found is None:
+        return None
+    # A cell of text that is empty is no NULL, or joining columns would lose the others.
+    return batch.strings(found) if batch.form == "strings" else lists.whole(batch.table()[found])
 
 
 def as_list(values: Values) -> list[Any]:
@@ -106,7 +109,7 @@ class _Derived(Batch):
         for name, made in self._made.items():
             values = as_list(made)
             if self.form == "objects" and not all(type(each) is str for each in values):
-                values = json.loads(_to_json(values))
+                values = json.loads(to_json(values))
             pairs = zip(rows, values, strict=True)
             rows = [{**row, columns.match(name, row) or name: value} for row, value in pairs]
         return self._taken(rows)
@@ -143,7 +146,7 @@ def _inherit(batch: Batch, source: Batch, rows: np.ndarray) -> None:
     batch.counts, batch.parents = source.counts, source.parents[rows]
 
 
-def _to_json(value: Any) -> str:
+def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=_plain)
 
 

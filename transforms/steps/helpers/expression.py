@@ -1,6 +1,7 @@
 """A SQL expression over a row's columns, computed by DuckDB."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -145,7 +146,9 @@ class Expression:
         )
 
     def _parse(self, sql: str) -> Any:
-        found = _connection().execute("SELECT json_serialize_sql(?)", [f"SELECT ({sql}\n)"])
+        found = (
+            _connection().cursor().execute("SELECT json_serialize_sql(?)", [f"SELECT ({sql}\n)"])
+        )
         parsed = json.loads(found.fetchone()[0])
         nodes = [] if parsed["error"] else [each["node"] for each in parsed["statements"]]
         selected = nodes[0].get("select_list", ()) if len(nodes) == 1 else ()
@@ -220,8 +223,12 @@ def _binds(sql: str, schema: pa.Schema) -> bool:
     return True
 
 
-@cache
 def _connection() -> Any:
+    return _connect(os.getpid())  # a forked worker makes its own
+
+
+@cache
+def _connect(_: int) -> Any:
     import duckdb
 
     connection = duckdb.connect(config=_SETTINGS)
@@ -234,7 +241,7 @@ def _functions() -> dict[str, list[tuple[str, str, str]]]:
     found: dict[str, list[tuple[str, str, str]]] = {}
     listing = """SELECT DISTINCT function_name, function_type, stability, macro_definition
         FROM duckdb_functions() WHERE function_type IN ('scalar', 'macro', 'aggregate')"""
-    for name, *overload in _connection().execute(listing).fetchall():
+    for name, *overload in _connection().cursor().execute(listing).fetchall():
         found.setdefault(name.lower(), []).append(tuple(overload))
     return found
 
@@ -258,8 +265,7 @@ def _bare(node: dict[str, Any]) -> str:
 
 
 def _is_number(node: dict[str, Any]) -> bool:
-    kind = node["value"]["type"]["id"] if node["class"] == "CONSTANT" else ""
-    return kind.endswith(("INT", "INTEGER", "DECIMAL", "DOUBLE"))
+    return node.get("literal", {}).get("kind") in ("INTEGER", "NUMERIC")
 
 
 def _reason(error: Exception) -> str:

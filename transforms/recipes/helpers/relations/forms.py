@@ -9,7 +9,6 @@ import msgspec
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers.columns import fold
-from corpusmill.transforms.readers.helpers.json_batch import JsonBatch
 from corpusmill.transforms.recipes.helpers.relations.semeval import read_semeval
 from corpusmill.transforms.recipes.helpers.relations.sentence import (
     PER_TOKEN,
@@ -106,7 +105,7 @@ _DECODE_DOCUMENT = msgspec.json.Decoder(Document, strict=False).decode
 
 def typed_row(batch: Batch, row: int) -> Row | Document | None:
     """Straight from JSON, where that is all it takes: building the unused fields costs more."""
-    if not isinstance(batch, JsonBatch):
+    if batch.form != "objects":
         return None
     text = batch.show(row)
     try:
