@@ -1,6 +1,8 @@
 """What a plugin builds on. docs/extending.md has an example of each kind."""
 
+from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.options import Column
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.containers.container import Container, OpenShard
 from corpusmill.transforms.readers.batch import Batch, Reading
@@ -12,11 +14,12 @@ from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.steps.helpers.derived import with_column, with_rows
 from corpusmill.transforms.steps.step import CorpusStep, Drops, RowStep
 from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
-from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
+from corpusmill.transforms.tokenizers.tokenizer import Tokenizer, TokenizerOptions
 
 __all__ = [
     "Batch",
     "Block",
+    "Column",
     "Container",
     "Content",
     "CorpusStep",
@@ -35,7 +38,9 @@ __all__ = [
     "Span",
     "TableBatch",
     "Tokenizer",
+    "TokenizerOptions",
     "UsageError",
+    "lists",
     "with_column",
     "with_rows",
 ]

@@ -4,7 +4,6 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import metadata
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
@@ -14,17 +13,20 @@ from corpusmill.runners.launch import Launch
 from corpusmill.runners.user_code import package_digest
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import KEYS, STATE, Input, Manifest
+from corpusmill.transforms.containers import CONTAINERS
 from corpusmill.transforms.inputs import text_size
 from corpusmill.transforms.materials import Materials, modules_of
 from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import Reading
-from corpusmill.transforms.readers.helpers.columns import fold
+from corpusmill.transforms.readers.helpers.columns import fold, is_number
+from corpusmill.transforms.readers.reader import READERS
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.facts import feeds_vocabulary, needs_vocabulary
 from corpusmill.transforms.staging.files import digest
 from corpusmill.transforms.staging.parts import Part, open_batches
 from corpusmill.transforms.staging.rows import prepare_rows
 from corpusmill.transforms.steps.step import CorpusStep, RowStep
+from corpusmill.transforms.tokenizers import TOKENIZERS
 
 # Past this much input, larger parts keep the plan small.
 _HUGE, _HUGE_PART_SIZE = 32 << 30, 32 << 20
@@ -54,7 +56,8 @@ def _reading(job: Job, base: Manifest | None) -> Reading:
     for step in reversed(job.steps):
         reads, makes = step.columns(), step.makes() if isinstance(step, RowStep) else ()
         if reads is None or makes is None or not reading.columns:
-            reading = replace(reading, columns=())
+            # A column's number still says that the files have no header.
+            reading = replace(reading, columns=tuple(filter(is_number, reading.columns)))
         else:
             made = set(map(fold, makes))
             kept = [name for name in reading.columns if fold(name.partition(".")[0]) not in made]
@@ -134,6 +137,6 @@ def plan_launch(
 
 def outside_modules(job: Job) -> list[str]:
     """Those that workers may import. Any installed reader may be the one to recognise a file."""
-    groups = (f"corpusmill.{slot}" for slot in ("readers", "tokenizers", "containers"))
-    installed = [point.module for group in groups for point in metadata.entry_points(group=group)]
+    slots = READERS, TOKENIZERS, CONTAINERS
+    installed = [point.module for slot in slots for point in slot.plugins.values()]
     return sorted({*modules_of(job.layout, job.steps), *installed})

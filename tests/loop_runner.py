@@ -1,31 +1,70 @@
-"""A runner that walks the real graph in this thread, which spares each small test half a second."""
+"""Runs the real graph in this thread, which spares each small test most of a second."""
 
+import contextlib
 import copy
 from collections import defaultdict
+from functools import cache
 from unittest import mock
 
 from corpusmill.runners import events, failure
 
 
 def run(graph, flags, processes, work, listener):
+    """Stands in for `run_locally`."""
     import apache_beam as beam
+
+    loop = _loop_class()()
+    with _quick_construction(beam):
+        pipeline = beam.Pipeline(loop, _options())
+        graph(pipeline)
+    try:
+        with events.listening(work, listener or (lambda _: None)):
+            pipeline.visit(loop)
+    except RuntimeError as error:
+        raise failure.recovered(error) or error from None
+
+
+@cache
+def _options():
     from apache_beam.options.pipeline_options import PipelineOptions
+
+    options = PipelineOptions(["--no_pipeline_type_check"])
+    vars(options)["view_as"] = cache(options.view_as)
+    return options
+
+
+@contextlib.contextmanager
+def _quick_construction(beam):
+    """Without Beam's checks of each DoFn, which the tests on its own runners make."""
+    with (
+        mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value),
+        mock.patch("apache_beam.transforms.userstate.get_dofn_specs", lambda _: (set(), set())),
+        mock.patch.object(beam.Pipeline, "_infer_result_type", lambda *_: None),
+        mock.patch.object(beam.Reshuffle, "expand", lambda _, given: given),
+        mock.patch.object(beam.Create, "expand", _create),
+    ):
+        yield
+
+
+def _create(create, begin):
+    import apache_beam as beam
+
+    return begin | beam.Impulse() | beam.FlatMap(lambda _: create.values)
+
+
+@cache
+def _loop_class():
+    import apache_beam as beam
 
     class Loop(beam.runners.PipelineRunner, beam.pipeline.PipelineVisitor):
         def __init__(self):
             self.values = defaultdict(list)
 
-        def enter_composite_transform(self, node):
-            if isinstance(node.transform, beam.Reshuffle):
-                self.values[node.outputs[None]] = self.values[node.inputs[0]]
-                node.parts.clear()
-            elif isinstance(node.transform, beam.Create):
-                self.values[node.outputs[None]] = list(node.transform.values)
-                node.parts.clear()
-
         def visit_transform(self, node):
             step = node.transform
             given = [each for source in node.inputs for each in self.values[source]]
+            if isinstance(step, beam.Reshuffle):
+                return
             if isinstance(step, beam.Impulse):
                 made = [b""]
             elif isinstance(step, beam.Flatten):
@@ -35,15 +74,12 @@ def run(graph, flags, processes, work, listener):
                 for key, value in given:
                     groups[key].append(value)
                 made = list(groups.items())
-            elif isinstance(step, beam.ParDo):
-                made = self.par_do(step, given)
             else:
-                assert node.outputs[None] in self.values, step
-                return
+                made = self.par_do(step, given)
             for each in reversed(made):  # Beam promises no order
                 tagged = isinstance(each, beam.pvalue.TaggedOutput)
-                output = node.outputs[each.tag if tagged else None]
-                self.values[output].append(each.value if tagged else each)
+                if output := node.outputs.get(each.tag if tagged else None):
+                    self.values[output].append(each.value if tagged else each)
 
         def par_do(self, step, given):
             sides = (self.values[each.pvalue] for each in step.side_inputs)
@@ -58,12 +94,4 @@ def run(graph, flags, processes, work, listener):
             made = (step.fn.process(copy.copy(each), *arguments) or () for each in given)
             return [each for outputs in made for each in outputs]
 
-    runner = Loop()
-    with mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value):
-        pipeline = beam.Pipeline(runner, PipelineOptions(["--no_pipeline_type_check"]))
-        graph(pipeline)
-    try:
-        with events.listening(work, listener or (lambda _: None)):
-            pipeline.visit(runner)
-    except RuntimeError as error:
-        raise failure.recovered(error, work) or error from None
+    return Loop

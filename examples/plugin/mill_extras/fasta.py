@@ -15,7 +15,7 @@ class Fasta(Reader):
     text = True
 
     def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
-        entries = _entries(io.TextIOWrapper(content.stream, "utf-8"))
+        entries = _entries(io.TextIOWrapper(content, "utf-8"))
         while some := list(islice(entries, 1000)):
             lines, names, bases = zip(*some, strict=True)
             rows = pa.table({"name": names, "text": ["".join(each) for each in bases]})

@@ -1,17 +1,23 @@
-"""A whole recipe: each text's ids, and how many they are. docs/extending.md says how to add it."""
+"""A recipe: each text's ids, and how many they are."""
 
 from collections.abc import Iterator
 
 import pyarrow as pa
 from pydantic import Field
 
-from corpusmill.schemas import lists
-from corpusmill.schemas.options import Column
-from corpusmill.schemas.schema import Feature, Records, Schema
-from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
-from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
+from corpusmill.extend import (
+    Batch,
+    Block,
+    Column,
+    Feature,
+    Kit,
+    Recipe,
+    Records,
+    Schema,
+    Span,
+    TokenizerOptions,
+    lists,
+)
 
 
 class Lengths(Recipe, TokenizerOptions):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.readers.helpers.json_batch import JsonBatch
 
@@ -39,7 +39,7 @@ def with_rows(batch: Batch, made: Sequence[Sequence[dict[str, Any]]]) -> Batch:
             batch.reject(row, f"the row is not fit for JSON: {error}", fix)
     rows, bounds = np.array(parents, np.int64), lists.bounds_of(np.array(list(map(len, lines))))
     spans = bounds[:-1], bounds[1:]
-    result = JsonBatch(batch.lines[rows], b"".join(lines), spans, "utf-8", braced=True)
+    result = JsonBatch(batch.lines[rows], b"".join(lines), spans, "utf-8", Reading(), braced=True)
     _inherit(result, batch, rows)
     return result
 

@@ -26,7 +26,7 @@ _SETTINGS = {
 }
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-_UNREPEATABLE = {"current_setting", "version", "stats", "current_localtime"}
+_UNREPEATABLE = {"age", "current_setting", "version", "stats", "current_localtime"}
 _ORDERINGS = re.compile("COMPARE_(LESS|GREATER|BETWEEN)")
 
 
@@ -172,14 +172,16 @@ class Expression:
             if not (overloads := _functions().get(name)):
                 what = f"{self._flag}: there is no function {name}"
                 raise UsageError(what, f"{suggest(name, _functions())}The functions are DuckDB's.")
-            for kind, stability, body in overloads:
+            for kind, _, body in overloads:
                 if kind == "macro":
                     if not re.search(rf"\b{re.escape(name)}\b", body):
                         self._check_repeatable(self._parse(body))
                 elif kind != "scalar":
                     raise refusal(f"{name}(), which takes several rows")
-                elif stability != "CONSISTENT" or name in _UNREPEATABLE:
-                    raise refusal(f"{name}(), which is not repeatable")
+            # An overload for a time with a zone is repeatable too, since the zone is fixed.
+            stable = any(kind == "macro" or how == "CONSISTENT" for kind, how, _ in overloads)
+            if not stable or name in _UNREPEATABLE:
+                raise refusal(f"{name}(), which is not repeatable")
 
 
 def _alike(given: dict[str, Values], count: int) -> list[np.ndarray]:
