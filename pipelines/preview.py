@@ -15,6 +15,7 @@ from corpusmill.runners.launch import Launch
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts
 from corpusmill.schemas.example.codec import encode_records
+from corpusmill.schemas.funnel import Examples, add_examples
 from corpusmill.schemas.manifest import Input
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Schema
@@ -27,7 +28,7 @@ from corpusmill.transforms.readers.batch import Batch, Source
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.facts import Survey, settle_surveys
 from corpusmill.transforms.staging.parts import open_batches
-from corpusmill.transforms.staging.rows import own_columns, prepare_rows
+from corpusmill.transforms.staging.rows import DETAIL, FATE, FILE, LINE, own_columns, prepare_rows
 from corpusmill.transforms.staging.shaping import Shaper
 
 _SAMPLE_BYTES, _MOST_FILES, _MOST_BATCHES = 4 << 20, 200, 4
@@ -43,6 +44,7 @@ class Preview:
     kit: Kit = field(init=False)
     sampled_bytes: float = 0
     counts: Counts = field(default_factory=Counts)  # of the sample
+    examples: Examples = field(default_factory=dict)  # of the rows that it dropped
     record_bytes: int = 0
     slots: int = 0  # the ids in the sample's records, padding included
     first: Payloads | None = None
@@ -121,6 +123,11 @@ def _sample(
         for batch in islice(reader, 2 * _MOST_BATCHES if small else _MOST_BATCHES // files or 1):
             prepared = prepare_rows(batch, file.path, plan, kit)
             found.counts += prepared.counts
+            if prepared.dropped is not None and plan.row_steps:
+                columns = (
+                    prepared.dropped[name].to_pylist() for name in (FATE, FILE, LINE, DETAIL)
+                )
+                add_examples(found.examples, zip(*columns, strict=True))
             rows += len(batch)
             yield from ((split, table) for split, table in prepared.tables.items() if len(table))
         found.sampled_bytes += _share(rows, reader, source, _COUNTING_SECONDS / files) * file.bytes

@@ -7,7 +7,8 @@ from itertools import groupby
 from typing import Any
 
 from corpusmill import storage
-from corpusmill.cli.terminal import count_lines, notice, size, tell, visible
+from corpusmill.cli.terminal import notice, size, tell, visible
+from corpusmill.cli.views.funnel import count_lines
 from corpusmill.pipelines.build import Outcome
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.manifest import REJECTS, Manifest, Shard
@@ -64,7 +65,8 @@ class Summary:
         verb = "Built" if outcome.status == "built" else added
         reused = f", with {plural(self.reused, 'part')} from an earlier attempt"
         yield f"{verb} {folder} in {self.seconds:.1f} s{reused if self.reused else ''}"
-        yield from count_lines(build.counts, f" from {plural(build.inputs, 'file')}")
+        origin, steps = f" from {plural(build.inputs, 'file')}", manifest.job.get("step", ())
+        yield from count_lines(build.counts, origin, steps, {})
         for split, group in groupby(_new_shards(manifest), lambda shard: shard.split):
             shards = list(group)
             written = plural(sum(shard.records for shard in shards), "record")

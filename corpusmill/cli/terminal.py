@@ -3,12 +3,9 @@
 import contextlib
 import re
 import sys
-from collections.abc import Iterator
 from os import environ
 
-from corpusmill.schemas.counts import TRAINED, Counts
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.schemas.wording import counted, plural
 
 # Control characters, and those that reorder the text around them.
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -44,18 +41,3 @@ def size(count: float) -> str:
     step = sum(count >= 999.5 * 1000**n for n in range(4))
     count /= 1000**step
     return f"{count:.{int(step > 0 and count < 99.95)}f} {('B', 'kB', 'MB', 'GB', 'TB')[step]}"
-
-
-def count_lines(counts: Counts, origin: str = "") -> Iterator[str]:
-    yield f"  read     {_amounts(counts.rows_read, counts.tokens_read)}{origin}"
-    for reason in counts.rows_dropped | counts.tokens_dropped:
-        rows, tokens = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
-        yield f"  dropped  {_amounts(rows, tokens)}: {reason}"
-    for what, count in counts.notes.items():
-        share = f", {count / counts.tokens_written:.1%} of those written" if what == TRAINED else ""
-        yield f"  noted    {counted(count, what)}{share}"
-
-
-def _amounts(rows: int, tokens: int) -> str:
-    both = [plural(count, unit) for count, unit in ((rows, "row"), (tokens, "token")) if count]
-    return " and ".join(both) or "0 rows"

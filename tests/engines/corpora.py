@@ -7,6 +7,7 @@ import shutil
 from huggingface_hub import hf_hub_download
 
 from corpusmill import storage
+from tests.transforms.readers.test_warc_files import members, page, record
 
 WORDS = [
     "the",
@@ -31,6 +32,8 @@ JOBS = {
     "lm": "lm {0}/docs --tokenizer openai-community/gpt2 --length 64",
     "shuffled": "lm {0}/docs --tokenizer bytes --length 256 --packing best-fit "
     "--shuffle --dedup --holdout test=0.2",
+    "crawl": "lm {0}/crawl.warc.gz --tokenizer bytes --length 64 --extract fast --language en "
+    "--filter gopher-repetition --decontaminate {0}/docs/day0.jsonl:text --near-dedup",
     "ctrl": "ctrl {0}/sentences.txt --tokenizer openai-community/gpt2 "
     "--control-code Links --length 32",
     "classify": "classify {0}/docs --tokenizer whitespace --label topic --dedup --shuffle",
@@ -81,6 +84,10 @@ def write_corpora(folder):
     write("chat.jinja", ["{% for m in messages %}{{ m.content }}<eos>{% endfor %}"])
     tagged = ("".join(f"{word} {word[0]}\n" for word in sentence().split()) for _ in range(200))
     write("names.conll", tagged)
+    texts = [f"{sentence()} {sentence()}" for _ in range(200)] + [rows[n]["text"] for n in range(9)]
+    script = f"<script>{'0' * 30_000}</script>"  # makes batches enough for two workers
+    crawl = (record(page(text + more, head=script)) for more in ("", " again") for text in texts)
+    storage.write_bytes(f"{folder}/crawl.warc.gz", members(crawl))
     return folder
 
 

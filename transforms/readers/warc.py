@@ -13,6 +13,7 @@ from pydantic import Field
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.funnel import NO_TEXT, NOT_A_PAGE
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers import pages
@@ -21,7 +22,6 @@ from corpusmill.transforms.readers.helpers.table_batch import TableBatch
 from corpusmill.transforms.readers.helpers.warc_records import Record, gzip_members, records
 from corpusmill.transforms.readers.reader import Reader
 
-NOT_A_PAGE, NO_TEXT = "not a page", "no text"
 _HEADERS = {"url": "WARC-Target-URI", "date": "WARC-Date", "id": "WARC-Record-ID"}
 _SCHEMA = pa.schema([(name, pa.large_string()) for name in ("text", *_HEADERS)])
 _HTML = re.compile(r"(?i)text/html|application/xhtml\+xml")

@@ -56,6 +56,9 @@ class Chat(Templated):
     def token_columns(self) -> tuple[str, ...]:
         return ("text",)
 
+    def plain_texts(self, batch: Batch) -> list[str]:
+        return [each.text() if each else "" for each in self.each_row(batch, self._read)]
+
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return list(map(as_json, self.each_row(batch, self._read)))
 

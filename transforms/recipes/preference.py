@@ -57,6 +57,13 @@ class Preference(Templated):
     def token_columns(self) -> tuple[str, ...]:
         return _FEATURES
 
+    def plain_texts(self, batch: Batch) -> list[str]:
+        def text(row: dict[str, Any]) -> str:
+            (chosen, rejected), prompt = self._read(row)
+            return f"{chosen.text()}\n{rejected.text(prompt)}"
+
+        return [each or "" for each in self.each_row(batch, text)]
+
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return list(map(as_json, self.each_row(batch, self._read)))
 

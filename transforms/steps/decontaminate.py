@@ -15,6 +15,7 @@ import numpy as np
 from corpusmill.schemas import limits
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.funnel import CONTAMINATED
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.readers.batch import Batch, Reading
@@ -29,7 +30,6 @@ from corpusmill.transforms.steps.helpers.overlap import (
 from corpusmill.transforms.steps.helpers.text_step import TextStep, drop_text
 from corpusmill.transforms.steps.step import RowStep
 
-CONTAMINATED = "contaminated"
 # By asset. A set is indexed once in each process, and is never part of a pickle.
 _loaded: dict[str, tuple[list[str], np.ndarray, Overlap]] = {}
 

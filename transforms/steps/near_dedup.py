@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
+from corpusmill.schemas.funnel import NEAR_DUPLICATE
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
@@ -37,7 +38,7 @@ _SLICE = 1 << 18  # pairs that are passed on or stored at once
 
 
 class NearDedup(TextStep, CorpusStep):
-    reason = "near duplicate"
+    reason = NEAR_DUPLICATE
     effort = 3
 
     def annotate(self, batch: Batch, kit: Kit) -> pa.Array:

@@ -5,10 +5,11 @@ from itertools import islice
 
 from rich.cells import cell_len
 
-from corpusmill.cli.terminal import plural, visible
+from corpusmill.cli.terminal import visible
 from corpusmill.cli.views import wording
 from corpusmill.cli.views.screen import ACCENT, BOLD, DIM, GAP, Screen, wrap
 from corpusmill.dataset.inspecting.examine import Field, Record
+from corpusmill.schemas.wording import plural
 
 _TEXT_LINES, _RUNS = 4, 9
 _VALUE_CELLS = 24  # the least that long names leave for the values

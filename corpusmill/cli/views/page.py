@@ -7,12 +7,13 @@ from importlib.resources import files
 import jinja2
 
 from corpusmill import __version__
-from corpusmill.cli.terminal import plural, size, visible
+from corpusmill.cli.terminal import size, visible
 from corpusmill.cli.views import tables, wording
 from corpusmill.cli.views.wording import number, one_line, span
 from corpusmill.dataset.inspecting.distributions import Bin
 from corpusmill.dataset.inspecting.examine import Field
 from corpusmill.dataset.inspecting.inspection import Inspection
+from corpusmill.schemas.wording import plural
 
 _MOST_ROWS, _MOST_LABELS, _MOST_CHARTS = 500, 50, 24
 _TEXT_CHARACTERS, _VALUE_CHARACTERS = 600, 90

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from corpusmill.cli.terminal import plural, size
+from corpusmill.cli.terminal import size
+from corpusmill.cli.views.funnel import funnel
 from corpusmill.cli.views.wording import clip, label, number, one_line, share, span
 from corpusmill.dataset.inspecting.distributions import PERCENTILES, Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
 from corpusmill.schemas.counts import Counts
-from corpusmill.schemas.wording import counted
+from corpusmill.schemas.wording import counted, plural
 
 _PROTOS = {"example": "Example", "sequence": "SequenceExample"}
 _LONGEST_LABEL = 60
@@ -155,7 +156,7 @@ def flow(found: Inspection) -> Table:
         return Table([], [])
     counts = dataset.manifest.counts
     steps = [("read", counts.rows_read, counts.tokens_read)]
-    for reason in counts.rows_dropped | counts.tokens_dropped:
+    for reason, _ in funnel(counts, dataset.manifest.job.get("step", ())):
         dropped = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
         steps.append((f"dropped: {one_line(reason)}", *dropped))
     steps.append(("written", counts.rows_written, counts.tokens_written))

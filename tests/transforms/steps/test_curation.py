@@ -9,9 +9,11 @@ import pytest
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
+from corpusmill.transforms.recipes import RECIPES
 from corpusmill.transforms.steps.helpers import buckets, rules
 from corpusmill.transforms.steps.helpers.minhash import band_keys
 from tests import jobs
+from tests.transforms.readers import reading
 
 STORY = (Path(__file__).parents[3] / "examples/data/mill.txt").read_text()
 PROSE = "\n".join(" ".join(each.split()) for each in STORY.split("\n\n")[1:6])
@@ -240,3 +242,35 @@ def test_a_row_of_train_gives_way_to_a_row_of_another_split(tmp_path):
     assert (kept(dataset), kept(dataset, "test")) == ([PROSE], [left, right])
     write(tmp_path / "test/1.jsonl", [PROSE, right + " again"])
     assert kept(build(tmp_path, [middle, PROSE], **options), "test") == [left, right, PROSE]
+
+
+@pytest.mark.parametrize("recipe", ["chat", "preference", "tag"])
+def test_conversations_and_sentences_are_judged_by_their_words(tmp_path, recipe):
+    def row(text):
+        prompt = [{"role": "system", "content": PROSE}, {"role": "user", "content": text}]
+        answer = [{"role": "assistant", "content": "So."}]
+        return {
+            "chat": {"messages": prompt + answer},
+            "preference": {"prompt": prompt, "chosen": "So.", "rejected": "No."},
+            "tag": {"words": text.split(), "tags": ["O"] * len(text.split())},
+        }[recipe]
+
+    layout = RECIPES.load(recipe).checked({"tokenizer": "bytes"})
+    data = "".join(json.dumps(row(text)) + "\n" for text in (GERMAN, QUESTION)).encode()
+    [batch] = reading.batches(data, "in.jsonl")
+    answers = {"chat": "\nSo.", "preference": "\nSo.\nNo.", "tag": ""}[recipe]
+    assert layout.plain_texts(batch) == [GERMAN + answers, QUESTION + answers]
+
+
+def test_a_dry_run_shows_the_funnel_in_the_steps_order(tmp_path):
+    source = write(tmp_path / "in.jsonl", [PROSE + " {", PROSE[:200], "\x1b[2J" + GERMAN, PROSE])
+    flags = "--tokenizer", "bytes", "--language", "en", "--filter", "web", "--dry-run"
+    shown = jobs.main("build", "lm", source, "-o", tmp_path / "out", *flags).stdout
+    lines = [line.strip() for line in shown.partition("Sampled")[2].splitlines()[2:8]]
+    assert lines[::2] == [
+        "dropped  1 row: language (3 left)",
+        "dropped  1 row: gopher-quality: min_words (2 left)",
+        "dropped  1 row: c4: max_curly_brackets (1 left)",
+    ]
+    assert lines[1].startswith('in.jsonl:3 de: "\\x1b[2JDie alte')
+    assert lines[5].startswith(f'in.jsonl:1 1, over 0: "{PROSE[:20]}')

@@ -1,0 +1,64 @@
+"""What a build read, and what each step took from it, in the order in which the steps ran."""
+
+from collections.abc import Iterator, Sequence
+
+from corpusmill.cli.terminal import visible
+from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, TRAINED, Counts
+from corpusmill.schemas.funnel import (
+    CONTAMINATED,
+    NEAR_DUPLICATE,
+    NO_TEXT,
+    NOT_A_PAGE,
+    Example,
+    Examples,
+)
+from corpusmill.schemas.wording import counted, plural
+
+
+def funnel(counts: Counts, steps: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Each reason, and the rows that were left after it. `steps` are as a manifest has them."""
+    reasons = list(counts.rows_dropped | counts.tokens_dropped)
+    if steps:
+        # The recipe's own reasons stand between the row steps and those that compare rows.
+        early = [BAD_ROW, NOT_A_PAGE, NO_TEXT, *(each for step in steps for each in _reasons(step))]
+        late = [DUPLICATE, NEAR_DUPLICATE]
+        reasons.sort(key=[*early, *(each for each in reasons if each not in late), *late].index)
+    left = counts.rows_read
+    for reason in reasons:
+        left -= counts.rows_dropped.get(reason, 0)
+        yield reason, left
+
+
+def count_lines(
+    counts: Counts, origin: str, steps: Sequence[str], examples: Examples
+) -> Iterator[str]:
+    yield f"  read     {_amounts(counts.rows_read, counts.tokens_read)}{origin}"
+    for reason, left in funnel(counts, steps):
+        rows, tokens = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
+        after = f" ({left:,} left)" if steps and rows else ""
+        yield f"  dropped  {_amounts(rows, tokens)}: {reason}{after}"
+        yield from (f"             {example_line(each)}" for each in examples.get(reason, ()))
+    for what, count in counts.notes.items():
+        share = f", {count / counts.tokens_written:.1%} of those written" if what == TRAINED else ""
+        yield f"  noted    {counted(count, what)}{share}"
+
+
+def example_line(example: Example) -> str:
+    place = f"{example.file.rpartition('/')[2]}:{example.line}"
+    return visible(" ".join(f"{place} {example.detail or ''}".split()))
+
+
+def _reasons(step: str) -> list[str]:
+    name, _, argument = step.partition("=")
+    if name == "filter":
+        from corpusmill.transforms.steps.helpers.rules import RULES
+
+        named = argument.partition(":")[0].strip()
+        filters = (each for each in RULES if named in (each, "web"))
+        return [f"{each}: {rule.name}" for each in filters for rule in RULES[each]]
+    return [{"decontaminate": CONTAMINATED, "map": argument.rpartition(":")[2]}.get(name, name)]
+
+
+def _amounts(rows: int, tokens: int) -> str:
+    both = [plural(count, unit) for count, unit in ((rows, "row"), (tokens, "token")) if count]
+    return " and ".join(both) or "0 rows"
