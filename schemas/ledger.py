@@ -1,0 +1,107 @@
+"""The ledger's Parquet files: a row for each input row, with its fate and its records."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from corpusmill.schemas import lists
+from corpusmill.schemas.manifest import LEDGER
+
+WRITTEN, REMOVED, REPLACED = "written", "removed", "replaced"
+# A piece is the part of a row that one record holds. `start`, `size` and `tokens` are those of
+# `Placement`, and `rank` puts a row's pieces in the order of its text.
+PIECE = np.dtype(
+    [(name, "<i8") for name in ("row", "rank", "record")]
+    + [(name, "<i4") for name in ("start", "size", "tokens")]
+)
+_LISTS = {"records": "record", "starts": "start", "sizes": "size", "tokens": "tokens"}
+SCHEMA = pa.schema(
+    [
+        ("row", pa.int64()),
+        ("file", pa.string()),
+        ("line", pa.int64()),
+        ("id", pa.string()),
+        ("id_hash", pa.uint32()),
+        ("fate", pa.string()),
+        ("detail", pa.string()),
+        ("twin", pa.int64()),
+        ("split", pa.string()),
+        *((name, pa.list_(pa.from_numpy_dtype(PIECE[field]))) for name, field in _LISTS.items()),
+    ]
+)
+FEW_VALUES = ["file", "fate", "split"]
+
+
+def file_name(first_row: int) -> str:
+    return f"{LEDGER}/rows-{first_row:012d}.parquet"
+
+
+def hash_ids(ids: Sequence[str | None]) -> np.ndarray:
+    """The `id_hash` column, which is searched much faster than the ids. 0 for no id."""
+    hashes = (xxhash.xxh32_intdigest(each.encode()) if each else 0 for each in ids)
+    return np.fromiter(hashes, np.uint32, len(ids))
+
+
+def pieces_of(entries: pa.Table) -> np.ndarray:
+    """The pieces of a ledger's rows, by row and then by rank."""
+    counts = lists.lengths(entries["records"])
+    pieces = np.empty(counts.sum(), PIECE)
+    pieces["row"] = np.repeat(lists.to_numpy(entries["row"]), counts)
+    pieces["rank"] = lists.spans(np.zeros_like(counts), counts)
+    for name, field in _LISTS.items() if len(pieces) else ():
+        pieces[field] = lists.values(entries[name])
+    return pieces
+
+
+def piece_columns(rows: np.ndarray, pieces: np.ndarray) -> dict[str, pa.Array]:
+    """The list columns for those rows, whose numbers rise, from their pieces in any order."""
+    pieces = pieces[np.lexsort((pieces["rank"], pieces["row"]))]
+    bounds = np.append(np.searchsorted(pieces["row"], rows), len(pieces))
+    return {name: lists.from_offsets(pieces[field], bounds) for name, field in _LISTS.items()}
+
+
+def record_ranges(entries: Mapping[str, pa.Array]) -> dict[str, tuple[int, int]]:
+    """By split: the first and the last record that holds one of the rows."""
+    splits, names = codes(entries["split"])
+    splits = np.repeat(splits, lists.lengths(entries["records"]))
+    records = lists.values(entries["records"]) if len(splits) else splits
+    found = {name: records[splits == code] for code, name in enumerate(names)}
+    return {name: (int(each.min()), int(each.max())) for name, each in found.items() if len(each)}
+
+
+def codes(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
+    """Strings as their places in a list of the distinct ones. Null is the list's length."""
+    encoded = lists.whole(column).dictionary_encode()
+    names = encoded.dictionary.to_pylist()
+    return filled(encoded.indices, len(names)), names
+
+
+def filled(column: pa.Array | pa.ChunkedArray, default: int) -> np.ndarray:
+    """Whole numbers, with the default for null."""
+    column = lists.whole(column)
+    found = np.full(len(column), default, np.int64)
+    if column.null_count < len(column):
+        found[lists.to_numpy(column.is_valid().cast(pa.uint8())) > 0] = lists.to_numpy(
+            column.drop_null()
+        )
+    return found
+
+
+def to_parquet(columns: Mapping[str, pa.Array]) -> bytes:
+    import pyarrow.parquet as pq
+
+    arrays = [lists.whole(columns[field.name]).cast(field.type) for field in SCHEMA]
+    rising = ["row", "line", "records.list.element"]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.Table.from_arrays(arrays, schema=SCHEMA),
+        sink,
+        compression="zstd",
+        use_dictionary=FEW_VALUES,
+        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        write_page_checksum=True,
+        store_schema=False,
+    )
+    return sink.getvalue().to_pybytes()

@@ -1,0 +1,110 @@
+"""Writes the ledger. Each file has a range of rows, and what is known of them meets there."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import apache_beam as beam
+import msgspec
+import numpy as np
+
+from corpusmill.schemas import ledger
+from corpusmill.schemas.manifest import LedgerFile
+from corpusmill.transforms.exchange import Exchange
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.stage import Apply, Gather
+from corpusmill.transforms.staging import files
+from corpusmill.transforms.staging.chunks import Chunk
+from corpusmill.transforms.staging.entries import Fates, make_entries
+from corpusmill.transforms.staging.payloads import StagedBlock
+from corpusmill.transforms.staging.tally import BlockSummary
+from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
+
+FILE_ROWS = 1 << 17
+_FILE_PIECES = 1 << 19  # on average, so that long documents are shared out too
+_CHUNK, _PIECES, _FATES = b"C", b"P", b"F"
+Known = Chunk | StagedBlock | BlockSummary
+
+
+class WriteLedger(beam.PTransform):
+    """Chunks, blocks in their last order, and block summaries in; the staged files out."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._plan = plan
+
+    def expand(self, known: tuple[beam.PCollection, ...]) -> beam.PCollection[LedgerFile]:
+        plan, work = self._plan, self._plan.work
+        return (
+            known
+            | Gather()
+            | Apply(work, plan_ledger, plan)
+            | beam.Reshuffle()
+            | Apply(work, send_entries)
+            | Exchange(work, plan.local)
+            | Apply(work, write_entries, plan)
+        )
+
+
+@dataclass(frozen=True)
+class Sender:
+    known: Known
+    firsts: range  # the first row of each file; it stops where the build's rows do
+    first_record: int = 0  # of a block, in its split
+
+
+def plan_ledger(gathered: Iterable[Known], plan: Plan) -> Iterator[Sender]:
+    chunks = [each for each in gathered if isinstance(each, Chunk)]
+    blocks = [each for each in gathered if isinstance(each, StagedBlock)]
+    rows, pieces = chunks[0].job_rows if chunks else 0, sum(block.pieces for block in blocks)
+    step = min(FILE_ROWS, 1 + rows * _FILE_PIECES // max(pieces, 1))
+    firsts = range(plan.first_row, plan.first_row + rows, step)
+    yield from (Sender(chunk, firsts) for chunk in chunks)
+    yield from (Sender(x, firsts) for x in gathered if isinstance(x, BlockSummary) and x.fates)
+    records = dict(plan.earlier_records)
+    for block in sorted(blocks, key=lambda block: block.number):
+        yield Sender(block, firsts, records.get(block.split, 0))
+        records[block.split] = records.get(block.split, 0) + block.records
+
+
+def send_entries(sender: Sender) -> Iterator[Parcels]:
+    known, firsts = sender.known, sender.firsts
+
+    def homes(rows: np.ndarray) -> np.ndarray:
+        return (rows - firsts.start) // firsts.step
+
+    if isinstance(known, Chunk):
+        # It may end in a fragment of the next row.
+        low, high = homes(np.array([0, known.counts.rows_read]) + known.first_row)
+        spans = {n: (firsts[n], firsts[n] + firsts.step) for n in range(len(firsts))[low : high + 1]}
+        yield [
+            (str(n), _CHUNK + msgspec.json.encode((start, min(stop, firsts.stop), known)))
+            for n, (start, stop) in spans.items()
+        ]
+    elif isinstance(known, StagedBlock):
+        pieces = known.read_pieces()
+        pieces["record"] += sender.first_record
+        yield [(key, _PIECES + data) for key, data in grouped(pieces, homes(pieces["row"]))]
+    else:
+        fates = {why: np.array(rows) for why, rows in files.load(known.fates or "", Fates).items()}
+        yield [
+            (key, _FATES + msgspec.json.encode({why: np.frombuffer(data, rows.dtype).tolist()}))
+            for why, rows in fates.items()
+            for key, data in grouped(rows, homes(rows))
+        ]
+
+
+def write_entries(group: tuple[str, Iterable[bytes]], plan: Plan) -> Iterator[LedgerFile]:
+    parcels: dict[bytes, list[bytes]] = {_CHUNK: [], _PIECES: [], _FATES: []}
+    for parcel in group[1]:
+        parcels[parcel[:1]].append(parcel[1:])
+    chunks = [msgspec.json.decode(each, type=tuple[int, int, Chunk]) for each in parcels[_CHUNK]]
+    span = range(*chunks[0][:2])
+    columns = make_entries(
+        span,
+        [chunk for _, _, chunk in chunks],
+        np.frombuffer(b"".join(parcels[_PIECES]), ledger.PIECE),
+        [msgspec.json.decode(each, type=Fates) for each in parcels[_FATES]],
+    )
+    stored = plan.stage(ledger.file_name(span.start), ledger.to_parquet(columns))
+    records = ledger.record_ranges(columns)
+    yield LedgerFile(**stored.model_dump(), first_row=span.start, rows=len(span), records=records)

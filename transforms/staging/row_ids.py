@@ -1,0 +1,55 @@
+"""--id: follows each row's id through the row steps."""
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.schemas import lists
+from corpusmill.schemas.strings import as_strings
+from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.helpers import columns
+from corpusmill.transforms.steps.step import RowStep
+
+
+class RowIds:
+    """A step may make the column, or leave it out. A row has the last value that it was seen with."""
+
+    def __init__(self, column: str, batch: Batch, plan: Plan) -> None:
+        self._column = column
+        self.values = np.full(len(batch), None, object)
+        if any(map(self._may_change, plan.row_steps)):
+            self._look(batch)
+        else:
+            self.values[:] = batch.texts(column)
+
+    def keep(self, rows: np.ndarray) -> None:
+        self.values = self.values[rows]
+
+    def follow(self, step: RowStep, made: Batch) -> None:
+        self.keep(made.parents)
+        if self._may_change(step):
+            self._look(made)
+
+    def require(self, batch: Batch) -> None:
+        """After the last step: a row that never had the column is bad."""
+        if lacking := [row for row, value in enumerate(self.values) if value is None]:
+            problem = columns.missing(self._column, batch.names())
+            for row in lacking:
+                batch.reject(row, problem.what, problem.fix)
+
+    def _may_change(self, step: RowStep) -> bool:
+        made, name = step.makes(), columns.fold(self._column)
+        return made is None or any(columns.fold(x) in (name, name.partition(".")[0]) for x in made)
+
+    def _look(self, batch: Batch) -> None:
+        for row, held in enumerate(batch.objects()):
+            if (value := columns.dig(held, self._column)) is not columns.ABSENT:
+                text = columns.spell(value, self._column)
+                self.values[row] = text if isinstance(text, str) else None
+
+
+def id_column(values: np.ndarray | list[str | None]) -> pa.Array:
+    """An empty id is null."""
+    texts = as_strings([each or "" for each in values])
+    present = lists.mask(np.fromiter(map(bool, values), bool, len(values)))
+    return pa.Array.from_buffers(texts.type, len(texts), [present.buffers()[1], *texts.buffers()[1:]])
