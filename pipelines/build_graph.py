@@ -4,6 +4,7 @@ import apache_beam as beam
 
 from corpusmill.transforms.analyze import Analyze
 from corpusmill.transforms.drop import DropRows
+from corpusmill.transforms.ledger import WriteLedger
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.publish import Publish
 from corpusmill.transforms.serialize import PlanBlocks, Serialize
@@ -30,4 +31,5 @@ class Build(beam.PTransform):
         if plan.shuffle:
             blocks |= Shuffle(plan)
         shards = blocks | WriteShards(plan, facts)
-        return (chunks, summaries, shards) | Publish(plan, facts)
+        ledger = [(chunks, blocks, summaries) | WriteLedger(plan)] if plan.ledger else []
+        return (chunks, summaries, shards, *ledger) | Publish(plan, facts)

@@ -81,6 +81,8 @@ class Job(Options):
         (), description="a split taken from train by a stable hash of each row"
     )
     holdout_key: Column | None = Field(None, description="hash this column, not the content")
+    id: Column | None = Field(None, description="keep this column in the ledger, as each row's id")
+    no_ledger: bool = Field(False, description="leave out the ledger, which trace and remove need")
     dedup: bool = Field(False, description="drop exact repeats; the earliest stays")
     shuffle: bool = Field(False, description="shuffle records across all shards of a split")
     seed: NonNegativeInt = Field(0, description="for shuffling and other random choices")
@@ -140,6 +142,8 @@ class Job(Options):
             raise UsageError("--max-rejects limits skipped rows", "Add --on-error skip.")
         if self.holdout_key and not self.holdout:
             raise UsageError("--holdout-key is for --holdout", "Add --holdout NAME=FRACTION.")
+        if self.id and self.no_ledger:
+            raise UsageError("--id is kept in the ledger", "Leave out --id, or --no-ledger.")
         if self.holdouts and TRAIN not in dict(self.sources):
             raise UsageError("--holdout takes rows from train", "Give a plain INPUT too.")
         if (total := sum(self.holdouts.values())) > 1 - 1e-9:

@@ -43,14 +43,16 @@ def plan_rows(job: Job, splits: Sequence[str], base: Manifest | None = None) -> 
         tuple(step for step in job.steps if isinstance(step, RowStep)),
         tuple(step for step in job.steps if isinstance(step, CorpusStep)),
         tuple(job.holdouts.items()),
+        id=job.id,
+        ledger=not job.no_ledger,
         **{name: getattr(job, name) for name in (*shared, "max_rejects", "block_size")},
     )
 
 
 def _reading(job: Job, base: Manifest | None) -> Reading:
     """The files must have the columns that no step makes."""
-    skip, key = job.on_error == "skip", job.holdout_key
-    reading = Reading(job.format, job.encoding, job.document, skip=skip, key=key, sheet=job.sheet)
+    skip, keys = job.on_error == "skip", tuple(filter(None, (job.holdout_key, job.id)))
+    reading = Reading(job.format, job.encoding, job.document, skip=skip, keys=keys, sheet=job.sheet)
     legacy = base is not None and base.builds[0].versions is None
     reading = job.layout.reading(replace(reading, options=job.reader_options, legacy=legacy))
     for step in reversed(job.steps):
@@ -130,6 +132,7 @@ def plan_launch(
             build=len(base.builds),
             first_row=sum(build.counts.rows_read for build in base.builds),
             earlier_shards=Counter(shard.split for shard in base.shards),
+            earlier_records=base.splits,
             earlier_state=tuple(file for file in base.files if file.name.startswith(folders)),
         )
     return plan.staged(inputs, kit)

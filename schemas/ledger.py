@@ -16,6 +16,7 @@ PIECE = np.dtype(
     [(name, "<i8") for name in ("row", "rank", "record")]
     + [(name, "<i4") for name in ("start", "size", "tokens")]
 )
+NO_PIECES = np.empty(0, PIECE)
 _LISTS = {"records": "record", "starts": "start", "sizes": "size", "tokens": "tokens"}
 SCHEMA = pa.schema(
     [

@@ -16,7 +16,7 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 PENDING = "manifest.pending.json"
 REJECTS = "rejects.jsonl"
-ASSETS = "assets"
+ASSETS, LEDGER = "assets", "ledger"
 KEYS, STATE = "keys", "state"  # folders of what corpus steps keep between additions
 WORK = "_work"
 TRAIN = "train"
@@ -78,6 +78,15 @@ class Shard(StoredFile):
     index: StoredFile | None = None
 
 
+class LedgerFile(StoredFile):
+    first_row: NonNegativeInt
+    rows: NonNegativeInt
+    records: dict[str, tuple[int, int]]  # by split: the first and the last that hold its rows
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.sha256))
+
+
 class Input(_Entry):
     """One input file, as it was when it was read."""
 
@@ -108,6 +117,7 @@ class Build(_Entry):
     counts: Counts
     notices: list[str] = []
     starts: dict[str, list[int]] = {}  # by split: its records that begin a new text
+    ledger: list[LedgerFile] | None = None  # in row order; None in format 1 and with --no-ledger
 
 
 class TokenizerSpec(_Entry):
@@ -148,10 +158,14 @@ class Manifest(_Entry):
             records[shard.split] = records.get(shard.split, 0) + shard.records
         return records
 
+    @property
+    def ledger(self) -> list[LedgerFile]:
+        return [file for build in self.builds for file in build.ledger or ()]
+
     def stored(self) -> list[StoredFile]:
         """Every file of the dataset but the manifest."""
         indexes = [shard.index for shard in self.shards if shard.index]
-        return [*self.shards, *indexes, *self.files]
+        return [*self.shards, *indexes, *self.files, *self.ledger]
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"

@@ -12,7 +12,7 @@ from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply, Gather, Stage, report
 from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter
-from corpusmill.transforms.staging.rows import FILE, LINE, ROW, Prepared, dropped_table, own_columns
+from corpusmill.transforms.staging.rows import ROW, Prepared, dropped_table, origins_of, own_columns
 from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
 from corpusmill.transforms.steps.step import CorpusStep, Drops
 
@@ -77,7 +77,7 @@ class DropRowsFn(Stage):
             rows = lists.to_numpy(table[ROW]) + chunk.first_row
             goes = np.isin(rows, drops["row"])
             gone = table.filter(lists.mask(goes))
-            origins = {name: lists.whole(gone[name]) for name in (FILE, LINE, ROW)}
+            origins = origins_of(gone)
             twins = drops["twin"][np.searchsorted(drops["row"], rows[goes])]
             left = Prepared({split: table.filter(lists.mask(~goes))})
             if len(gone):

@@ -75,10 +75,9 @@ def send_entries(sender: Sender) -> Iterator[Parcels]:
     if isinstance(known, Chunk):
         # It may end in a fragment of the next row.
         low, high = homes(np.array([0, known.counts.rows_read]) + known.first_row)
-        spans = {n: (firsts[n], firsts[n] + firsts.step) for n in range(len(firsts))[low : high + 1]}
         yield [
-            (str(n), _CHUNK + msgspec.json.encode((start, min(stop, firsts.stop), known)))
-            for n, (start, stop) in spans.items()
+            (str(n), _CHUNK + msgspec.json.encode((at, min(at + firsts.step, firsts.stop), known)))
+            for n, at in enumerate(firsts[low : high + 1], low)
         ]
     elif isinstance(known, StagedBlock):
         pieces = known.read_pieces()

@@ -51,6 +51,8 @@ class Plan:
     compression: Compression = "none"
     max_rejects: str | None = None
     block_size: int | None = None
+    ledger: bool = False
+    id: str | None = None  # the column
     tokenizer: TokenizerSpec | None = None
     assets: tuple[StoredFile, ...] = ()  # staged before launch
     heading: Mapping[str, Any] = field(default_factory=dict)  # the manifest's keys about the job
@@ -61,6 +63,7 @@ class Plan:
     build: int = 0  # this build's number; 0 unless it adds to the dataset
     first_row: int = 0  # the rows that its builds have read
     earlier_shards: Mapping[str, int] = field(default_factory=dict)  # how many each split has
+    earlier_records: Mapping[str, int] = field(default_factory=dict)  # likewise
     earlier_state: tuple[StoredFile, ...] = ()  # the files that its corpus steps keep
 
     # How the work is done. None of this changes a byte.

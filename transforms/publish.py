@@ -13,7 +13,16 @@ from corpusmill import storage
 from corpusmill.dataset.commit import commit
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.schemas.manifest import KEYS, REJECTS, STATE, Build, Manifest, Shard, StoredFile
+from corpusmill.schemas.manifest import (
+    KEYS,
+    REJECTS,
+    STATE,
+    Build,
+    LedgerFile,
+    Manifest,
+    Shard,
+    StoredFile,
+)
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.tfds import tfds_files
 from corpusmill.transforms.containers import TFRECORD
@@ -25,11 +34,11 @@ from corpusmill.transforms.staging.parts import check_unchanged
 from corpusmill.transforms.staging.tally import BlockSummary, Facts, Tally
 from corpusmill.transforms.staging.versions import versions
 
-Summary = Chunk | BlockSummary | Shard
+Summary = Chunk | BlockSummary | Shard | LedgerFile
 
 
 class Publish(beam.PTransform):
-    """Collections of chunks, block summaries and shards in; the id of the build out.
+    """Collections of chunks, block summaries, shards and ledger files in; the id of the build out.
 
     The counts must balance, and no other build may have published since launch.
     """
@@ -90,6 +99,7 @@ def _manifest(
         notices += step.notices(tally.counts)
     filled = {shard.split for shard in shards}
     notices += [f"The split {name} is empty." for name in plan.splits if name not in filled]
+    ledger = sorted((x for x in summaries if isinstance(x, LedgerFile)), key=lambda x: x.first_row)
     build = Build(
         id=plan.launch,
         time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
@@ -98,6 +108,7 @@ def _manifest(
         counts=tally.counts,
         notices=notices,
         starts=tally.starts,
+        ledger=ledger if plan.ledger else None,
     )
     counts = Counts()
     for each in (base.counts, tally.counts) if base else (tally.counts,):

@@ -7,6 +7,7 @@ import msgspec
 
 from corpusmill import storage
 from corpusmill.runners import events
+from corpusmill.schemas.ledger import NO_PIECES
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.stage import Apply, Gather, Stage, report
@@ -84,9 +85,13 @@ class SerializeFn(Stage):
         plan = self._plan
         shaper, container = load_block(span, plan, kit), plan.container_with(kit)
         staged = StagedBlock(span.split, span.number, f"{name}.records")
-        staged.write(map(container.encode, shaper.records(container.schema)))
+        payloads = map(container.encode, shaper.records(container.schema))
+        staged.write(payloads, lambda: shaper.pieces(span.number) if plan.ledger else NO_PIECES)
         starts = [int(each) for each in shaper.block.starts]
         summary = BlockSummary(span.split, span.number, shaper.block.counts, shaper.longest, starts)
+        if plan.ledger and (fates := shaper.fates()):
+            summary.fates = f"{name}.fates"
+            storage.write_bytes(summary.fates, msgspec.json.encode(fates), durable=True)
         if rejects := shaper.bad_rows():
             if not plan.reading.skip:
                 raise rejects[0].error()

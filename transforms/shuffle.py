@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from corpusmill.runners import events
 from corpusmill.schemas import lists, wire
+from corpusmill.schemas.ledger import PIECE
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply, Gather
@@ -21,7 +22,7 @@ from corpusmill.transforms.staging.shaping import random_for
 from corpusmill.transforms.steps.helpers.buckets import Parcels
 
 SHUFFLING = "Shuffling"
-_HEADER = struct.Struct("<qq")  # the block's number, and how many records follow
+_HEADER = struct.Struct("<qqq")  # the block's number, and how many records and pieces follow
 _TAKEN = 4 << 20
 
 
@@ -63,12 +64,16 @@ def scatter(element: tuple[StagedBlock, int], plan: Plan) -> Iterator[Parcels]:
     homes = ((keys >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)
     order = np.argsort(homes, kind="stable")
     distinct, starts = np.unique(homes[order], return_index=True)
-    parcels = []
+    pieces, parcels = block.read_pieces(), []
+    bounds = np.searchsorted(pieces["record"], np.arange(block.records + 1))
     for home, chosen in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True):
         taken = records.take(lists.from_numpy(chosen))
         data, sizes = wire.contents(taken), wire.sizes(taken)
-        header = _HEADER.pack(block.number, len(chosen))
-        parcel = b"".join([header, keys[chosen].tobytes(), sizes.tobytes(), data])
+        counts = bounds[chosen + 1] - bounds[chosen]
+        held = pieces[lists.spans(bounds[chosen], counts)]
+        held["record"] = np.repeat(np.arange(len(chosen)), counts)
+        header = _HEADER.pack(block.number, len(chosen), len(held))
+        parcel = b"".join([header, keys[chosen].tobytes(), sizes.tobytes(), held.tobytes(), data])
         parcels.append((f"{block.split}/{home}", parcel))
     yield parcels
     events.advance(plan.work, SHUFFLING, block.framed_bytes)
@@ -76,19 +81,22 @@ def scatter(element: tuple[StagedBlock, int], plan: Plan) -> Iterator[Parcels]:
 
 def sort_bucket(bucket: tuple[str, Iterable[bytes]], plan: Plan) -> Iterator[StagedBlock]:
     split, _, number = bucket[0].partition("/")
-    keys, arrays = [], []
+    keys, arrays, held, before = [], [], [], 0
     for parcel in sorted(bucket[1], key=_HEADER.unpack_from):
-        count = _HEADER.unpack_from(parcel)[1]
+        _, count, placed = _HEADER.unpack_from(parcel)
         keys.append(np.frombuffer(parcel, np.uint64, count, _HEADER.size))
         sizes = np.frombuffer(parcel, np.int64, count, _HEADER.size + 8 * count)
-        data = memoryview(parcel)[_HEADER.size + 16 * count :]
+        held.append(np.frombuffer(parcel, PIECE, placed, _HEADER.size + 16 * count).copy())
+        held[-1]["record"] += before
+        before += count
+        data = memoryview(parcel)[_HEADER.size + 16 * count + held[-1].nbytes :]
         arrays.append(wire.binary(data, lists.bounds_of(sizes)))
     records = pa.concat_arrays(arrays)
-    order = np.array_split(
-        np.argsort(np.concatenate(keys), kind="stable"), 1 + records.nbytes // _TAKEN
-    )
+    order, pieces = np.argsort(np.concatenate(keys), kind="stable"), np.concatenate(held)
+    pieces["record"] = np.argsort(order)[pieces["record"]]
+    batches = np.array_split(order, 1 + records.nbytes // _TAKEN)
     path = plan.path("shuffled", f"{plan.launch}-{split}-{number}.records")
     block = StagedBlock(split, int(number), path)
-    block.write(records.take(lists.from_numpy(some)) for some in order)
+    block.write((records.take(lists.from_numpy(some)) for some in batches), lambda: pieces)
     events.advance(plan.work, SHUFFLING, block.framed_bytes)
     yield block

@@ -71,7 +71,8 @@ def absent_shards(source: RecordSource) -> Iterator[str]:
 
 def _others(source: RecordSource) -> list[StoredFile]:
     indexes = [file.shard.index for file in source.files if file.shard and file.shard.index]
-    return [*indexes, *source.dataset.manifest.files] if source.dataset else []
+    manifest = source.dataset and source.dataset.manifest
+    return [*indexes, *manifest.files, *manifest.ledger] if manifest else []
 
 
 class _Checker:

@@ -24,7 +24,7 @@ class Reading:
     # find a header, and a number among them means that there is no header.
     columns: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()  # more that it takes where a file has them
-    key: str | None = None  # one more column that is taken, for --holdout-key
+    keys: tuple[str, ...] = ()  # more that are taken, for --holdout-key and --id
     stored: bool = False  # a dataset gives its features as stored, and not its decoded rows
     sheet: str | None = None
     exact: bool = False  # plain text keeps its BOM and its line ends

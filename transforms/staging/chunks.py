@@ -16,11 +16,21 @@ import xxhash
 from corpusmill import storage
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.input_digests import PartialDigest
 from corpusmill.transforms.readers.batch import BATCH_BYTES
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
 from corpusmill.transforms.staging.facts import Survey
-from corpusmill.transforms.staging.rows import FILE, LINE, ROW, Prepared, Reject, own_columns
+from corpusmill.transforms.staging.rows import (
+    FILE,
+    LINE,
+    ROW,
+    SPLIT,
+    Prepared,
+    Reject,
+    origins_of,
+    own_columns,
+)
 
 _LENGTH = struct.Struct("<Q")
 Place = tuple[int, int]  # an offset and a length
@@ -66,6 +76,7 @@ class StoredTable(msgspec.Struct):
 class Footer(msgspec.Struct):
     tables: list[StoredTable] = []
     dropped: list[Place] = []
+    origins: list[Place] = []
     rejects: Place = (0, 0)
 
 
@@ -112,6 +123,10 @@ class Chunk(msgspec.Struct):
     def dropped(self) -> Iterator[pa.Table]:
         return map(self.read, self.footer().dropped)
 
+    def origins(self) -> Iterator[pa.Table]:
+        """Where the rows that are left came from, and their SPLIT, without their tokens."""
+        return map(self.read, self.footer().origins)
+
     def bad_rows(self) -> list[Reject]:
         if not self.rejects:
             return []
@@ -143,6 +158,7 @@ class ChunkWriter:
         self._waiting: dict[str, list[pa.Table]] = {}
         self._waiting_bytes: dict[str, int] = {}
         self._dropped: list[pa.Table] = []
+        self._origins: list[pa.Table] = []
         self._offset = 0
         self.rejects: list[Reject] = []
         self.counts = Counts()
@@ -162,9 +178,8 @@ class ChunkWriter:
         path = f"{name}-{turn}.rows"
         for split in list(self._waiting):
             self._store(split)
-        if self._dropped:
-            dropped = pa.concat_tables(self._dropped).combine_chunks()
-            self._footer.dropped = [self._append(_serialized(dropped))]
+        self._footer.dropped = self._joined(self._dropped)
+        self._footer.origins = self._joined(self._origins)
         self._footer.rejects = self._append(msgspec.json.encode(self.rejects))
         footer = msgspec.json.encode(self._footer)
         self._append(footer + _LENGTH.pack(len(footer)))
@@ -200,6 +215,15 @@ class ChunkWriter:
         extent = Extent.of(table, self._recipe.weights(rows))
         place = self._append(_serialized(table))
         self._footer.tables.append(StoredTable(split, place, extent, survey.found, words))
+        splits = pa.DictionaryArray.from_arrays(
+            lists.from_numpy(np.zeros(len(table), np.int8)), as_strings([split])
+        )
+        self._origins.append(pa.Table.from_pydict({**origins_of(table), SPLIT: splits}))
+
+    def _joined(self, tables: list[pa.Table]) -> list[Place]:
+        if not tables:
+            return []
+        return [self._append(_serialized(pa.concat_tables(tables).combine_chunks()))]
 
     def _append(self, blob: pa.Buffer | bytes) -> Place:
         self._blobs.append(blob)

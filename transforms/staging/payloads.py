@@ -1,6 +1,8 @@
-"""A staged block: a file of serialized records, end to end, followed by the size of each."""
+"""A staged block: a file of serialized records, end to end, then the size of each, and then
+the pieces of rows that they hold, for the ledger.
+"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 import numpy as np
@@ -10,6 +12,7 @@ import xxhash
 from corpusmill import storage
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.schemas.ledger import PIECE
 from corpusmill.schemas.tfrecord.framing import OVERHEAD
 
 _SIZE = np.dtype("<u4")
@@ -23,13 +26,17 @@ class StagedBlock(msgspec.Struct, gc=False):
     records: int = 0
     bytes: int = 0
     checksum: int = 0
+    pieces: int = 0
 
     @property
     def framed_bytes(self) -> int:
         """Shard sizes are counted in TFRecord's bytes, which is part of the format."""
         return self.bytes + OVERHEAD * self.records
 
-    def write(self, batches: Iterable[pa.LargeBinaryArray]) -> None:
+    def write(
+        self, batches: Iterable[pa.LargeBinaryArray], pieces: Callable[[], np.ndarray]
+    ) -> None:
+        """`pieces` is called once the batches are exhausted."""
         sizes, checksum = [], xxhash.xxh3_64()
         with storage.create(self.path) as stream:
             for payloads in filter(len, batches):
@@ -39,9 +46,15 @@ class StagedBlock(msgspec.Struct, gc=False):
                 sizes.append(wire.sizes(payloads).astype(_SIZE).tobytes())
                 self.records += len(payloads)
                 self.bytes += len(data)
-            stream.write(ending := b"".join(sizes))
+            self.pieces = len(placed := pieces())
+            stream.write(ending := b"".join([*sizes, placed.tobytes()]))
             checksum.update(ending)
         self.checksum = checksum.intdigest()
+
+    def read_pieces(self) -> np.ndarray:
+        start, size = self.bytes + self.records * _SIZE.itemsize, self.pieces * PIECE.itemsize
+        data = storage.read_bytes(self.path, start, size) if size else b""
+        return np.frombuffer(data, PIECE, self.pieces).copy()
 
     def read(self, start: int, stop: int) -> Iterator[pa.LargeBinaryArray]:
         """The records from `start` to `stop`, about a megabyte at a time."""

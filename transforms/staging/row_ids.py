@@ -10,9 +10,11 @@ from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.steps.step import RowStep
 
+Ids = np.ndarray | list[str | None]
+
 
 class RowIds:
-    """A step may make the column, or leave it out. A row has the last value that it was seen with."""
+    """A step may make the column, or leave it out. A row keeps the last value that it had."""
 
     def __init__(self, column: str, batch: Batch, plan: Plan) -> None:
         self._column = column
@@ -48,8 +50,10 @@ class RowIds:
                 self.values[row] = text if isinstance(text, str) else None
 
 
-def id_column(values: np.ndarray | list[str | None]) -> pa.Array:
+def id_column(values: Ids) -> pa.Array:
     """An empty id is null."""
     texts = as_strings([each or "" for each in values])
     present = lists.mask(np.fromiter(map(bool, values), bool, len(values)))
-    return pa.Array.from_buffers(texts.type, len(texts), [present.buffers()[1], *texts.buffers()[1:]])
+    return pa.Array.from_buffers(
+        texts.type, len(texts), [present.buffers()[1], *texts.buffers()[1:]]
+    )

@@ -14,14 +14,17 @@ from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import SOURCE_ROW, Kit
+from corpusmill.transforms.staging.row_ids import Ids, RowIds, id_column
 from corpusmill.transforms.steps.helpers.derived import select
 from corpusmill.transforms.steps.helpers.hashing import hash_rows
 from corpusmill.transforms.steps.step import ANNOTATION, ROW, RowStep
 
 # With ROW, the pipeline adds these to staged rows, and takes them off before `Recipe.shape`.
-FILE, LINE = "_file", "_line"
-# A table of dropped rows has those three, and these. TWIN is the ROW that stayed in its place.
+FILE, LINE, ID = "_file", "_line", "_ledger:id"  # ID only with --id
+SPLIT = "split"  # see `Chunk.origins`
+# A table of dropped rows has those, and these. TWIN is the ROW that stayed in its place.
 FATE, DETAIL, TWIN = "fate", "detail", "twin"
+_ORIGINS = FILE, LINE, ROW, ID
 _SHOWN = 10_000  # characters of a rejected row
 _SKIP = "Or add --on-error skip, to set bad rows aside in rejects.jsonl."
 
@@ -59,12 +62,14 @@ def prepare_rows(
 
 
 def _prepare(batch: Batch, path: str, plan: Plan, kit: Kit, first: int, checking: bool) -> Prepared:
-    roster = _Roster(batch, batch.label(path))
+    roster = _Roster(batch, batch.label(path), plan)
     for step in plan.row_steps:
         batch = roster.apply(step, batch, kit, checking)
     if plan.row_steps and not len(batch):
         return roster.close(batch, np.zeros(0, np.int64), first)[0]
 
+    if roster.ids:
+        roster.ids.require(batch)
     # These come before `prepare`, since reading a column may reject rows.
     annotations = [step.annotate(batch, kit) for step in plan.corpus_steps]
     sides = _holdout_sides(batch, plan)
@@ -72,7 +77,8 @@ def _prepare(batch: Batch, path: str, plan: Plan, kit: Kit, first: int, checking
 
     prepared, numbers = roster.close(batch, owners, first)
     prepared.counts.tokens_read += int(plan.recipe.count_tokens(table).sum())
-    for name, column in _origins(roster.file, batch.lines[owners], numbers).items():
+    ids = roster.ids.values[owners] if roster.ids else None
+    for name, column in _origins(roster.file, batch.lines[owners], numbers, ids).items():
         table = table.append_column(name, column)
     for step, values in zip(plan.corpus_steps, annotations, strict=True):
         table = table.append_column(ANNOTATION + step.name, step.fan_out(values, owners))
@@ -97,8 +103,12 @@ def sound_rows(table: pa.Table, batch: Batch) -> tuple[pa.Table, np.ndarray]:
 
 def own_columns(table: pa.Table) -> pa.Table:
     """The columns that the recipe staged."""
-    added = (n for n in table.schema.names if n in (FILE, LINE, ROW) or n.startswith(ANNOTATION))
+    added = (n for n in table.schema.names if n in _ORIGINS or n.startswith(ANNOTATION))
     return table.drop_columns(list(added))
+
+
+def origins_of(table: pa.Table) -> dict[str, pa.Array]:
+    return {name: lists.whole(table[name]) for name in _ORIGINS if name in table.schema.names}
 
 
 def dropped_table(
@@ -107,7 +117,7 @@ def dropped_table(
     details: Sequence[str | None],
     twins: np.ndarray,
 ) -> pa.Table:
-    """`origins` has FILE, LINE and ROW. A twin of -1 is none."""
+    """`origins` is as `origins_of` gives them. A twin of -1 is none."""
     texts = (pa.array(each, pa.string()) for each in (fates, details))
     columns = [*origins.values(), *texts, lists.from_numpy(twins)]
     return pa.Table.from_arrays(columns, [*origins, FATE, DETAIL, TWIN])
@@ -116,8 +126,10 @@ def dropped_table(
 class _Roster:
     """Follows a batch's rows through the steps, so that each is counted and numbered once."""
 
-    def __init__(self, batch: Batch, file: str) -> None:
+    def __init__(self, batch: Batch, file: str, plan: Plan) -> None:
         self.file = file
+        self.ids = RowIds(plan.id, batch, plan) if plan.id else None
+        self._gone_ids: list[str | None] = []
         self._origins = np.arange(len(batch))  # the reader's row behind each that is left
         self._gone: list[tuple[int, int, str, str | None]] = []  # origin, line, fate, detail
         self._rejects: list[tuple[int, Reject]] = []
@@ -135,6 +147,8 @@ class _Roster:
             marked = self._note(batch)
             made = select(made, np.flatnonzero(~np.isin(made.parents, marked)))
             self._origins = self._origins[made.parents]
+            if self.ids:
+                self.ids.follow(step, made)
         return self._sound(made)
 
     def close(self, batch: Batch, owners: np.ndarray, first: int) -> tuple[Prepared, np.ndarray]:
@@ -156,13 +170,16 @@ class _Roster:
         numbers[order] = first + np.cumsum(counted) - counted
         for fate in fates:
             prepared.counts.drop(fate, rows=1)
-        places = _origins(self.file, np.array(lines), numbers[: len(origins)])
+        ids = self._gone_ids if self.ids else None
+        places = _origins(self.file, np.array(lines), numbers[: len(origins)], ids)
         prepared.dropped = dropped_table(places, fates, details, np.full(len(fates), -1))
         return prepared, numbers[len(origins) :]
 
     def _sound(self, batch: Batch) -> Batch:
         rows = np.delete(np.arange(len(batch)), self._note(batch))
         self._origins = self._origins[rows]
+        if self.ids:
+            self.ids.keep(rows)
         return select(batch, rows)
 
     def _note(self, batch: Batch) -> list[int]:
@@ -176,6 +193,7 @@ class _Roster:
             if batch.ends[row]:
                 fate = BAD_ROW if problem else batch.dropped[row]
                 self._gone.append((origin, line, fate, batch.details.get(row)))
+                self._gone_ids.append(self.ids.values[row] if self.ids else None)
         return marked
 
 
@@ -183,13 +201,16 @@ def _marked(batch: Batch) -> list[int]:
     return sorted({*batch.problems, *batch.dropped})
 
 
-def _origins(file: str, lines: np.ndarray, numbers: np.ndarray) -> dict[str, pa.Array]:
+def _origins(
+    file: str, lines: np.ndarray, numbers: np.ndarray, ids: Ids | None
+) -> dict[str, pa.Array]:
     names = pa.DictionaryArray.from_arrays(
         lists.from_numpy(np.zeros(len(lines), np.int32)),
         wire.from_bytes([file.encode()]).cast(pa.string()),
     )
     lines_array, numbers_array = (lists.from_numpy(x.astype(np.int64)) for x in (lines, numbers))
-    return {FILE: names, LINE: lines_array, ROW: numbers_array}
+    origins = {FILE: names, LINE: lines_array, ROW: numbers_array}
+    return origins if ids is None else origins | {ID: id_column(ids)}
 
 
 def _holdout_sides(batch: Batch, plan: Plan) -> np.ndarray | None:

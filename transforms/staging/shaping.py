@@ -8,6 +8,7 @@ import xxhash
 
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import BAD_ROW, UNKNOWN
+from corpusmill.schemas.ledger import NO_PIECES, PIECE
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
@@ -60,6 +61,26 @@ class Shaper:
             _measure(records, schema, self.longest)
             self.block.counts.records += len(next(iter(records.values()), ()))
             yield records
+
+    def pieces(self, number: int) -> np.ndarray:
+        """After `records`: where the rows lie in them. `number` is the block's."""
+        if not self.origins:
+            return NO_PIECES
+        placement, _ = self.block.provenance(self.block.counts.records)
+        pieces = np.empty(len(placement), PIECE)
+        pieces["row"] = self._numbers()[placement.row]
+        pieces["rank"] = (number << 32) + np.arange(len(pieces))
+        for name in "record", "start", "size", "tokens":
+            pieces[name] = getattr(placement, name)
+        return pieces
+
+    def fates(self) -> dict[str, list[int]]:
+        """After `records`: the rows that were dropped here, by reason."""
+        _, reasons = self.block.provenance(self.block.counts.records)
+        return {reason: self._numbers()[rows].tolist() for reason, rows in reasons.items()}
+
+    def _numbers(self) -> np.ndarray:
+        return np.concatenate([lists.to_numpy(each[ROW]) for each in self.origins])
 
     def bad_rows(self) -> list[Reject]:
         """Counts and gives the rows that only the whole input showed to be bad."""

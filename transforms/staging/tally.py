@@ -38,6 +38,7 @@ class BlockSummary(msgspec.Struct):
     longest: dict[str, int] = {}
     starts: list[int] = []
     rejects: str | None = None  # a file of them
+    fates: str | None = None  # a file of the rows that it dropped, for the ledger
 
 
 @dataclass

@@ -35,7 +35,7 @@ def test_any_ranges_give_the_rows_that_arrow_wrote(texts, group, cuts, size):
 
 def test_only_the_columns_that_are_taken_are_decoded():
     data = written({"id": [7], "meta": [{"Title": "a"}], "image": [b"\xff"]})
-    [made] = r.batches(gzip.compress(data), columns=("meta.title",), key="ID")
+    [made] = r.batches(gzip.compress(data), columns=("meta.title",), keys=("ID",))
     assert made.names() == ["id", "meta"]
     assert (made.texts("meta.title"), made.texts("ID")) == (["a"], ["7"])
     assert "the columns are 'id', 'meta', 'image'" in r.refusal(data, columns=("text",))

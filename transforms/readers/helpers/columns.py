@@ -55,7 +55,7 @@ def split_path(column: str, names: Collection[str]) -> tuple[str | None, str]:
 
 def wanted(reading: Reading) -> tuple[str, ...]:
     """Every column that the job may ask for; none means all."""
-    return reading.columns and (*reading.columns, *reading.optional, *filter(None, [reading.key]))
+    return reading.columns and (*reading.columns, *reading.optional, *reading.keys)
 
 
 def taken(reading: Reading, names: Sequence[str]) -> list[str]:
