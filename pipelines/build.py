@@ -56,7 +56,9 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
             if not (inputs := addition.inputs):
                 return Outcome("unchanged", addition.moved or previous, notices)
 
-        plan = plan_rows(job, [each.split for each in inputs], base.manifest if base else None)
+        plan = plan_rows(
+            job, [each.split for each in inputs], base.manifest if base else None, inputs
+        )
         kit = checked_kit(plan, materials, base)
         try_first_rows(inputs, plan, kit)
         claim(folder, plan.splits, previous)

@@ -19,6 +19,7 @@ from corpusmill.transforms.materials import Materials, modules_of
 from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.readers.helpers.columns import fold, is_number
+from corpusmill.transforms.readers.helpers.partitions import integer_partitions
 from corpusmill.transforms.readers.reader import READERS
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.facts import feeds_vocabulary, needs_vocabulary
@@ -33,12 +34,15 @@ _HUGE, _HUGE_PART_SIZE = 32 << 30, 32 << 20
 _MOST_LANES = 4  # each lane reads the whole file, so more gain little
 
 
-def plan_rows(job: Job, splits: Sequence[str], base: Manifest | None = None) -> Plan:
+def plan_rows(
+    job: Job, splits: Sequence[str], base: Manifest | None = None, inputs: Sequence[Input] = ()
+) -> Plan:
     """What decides the records. `splits` are those of the inputs."""
+    integers = integer_partitions([*(base.inputs if base else ()), *inputs])
     shared = ("holdout_key", "shuffle", "seed", "shards", "shard_size", "container", "compression")
     return Plan(
         job.layout,
-        _reading(job, base),
+        replace(_reading(job, base), integer_partitions=integers),
         tuple(dict.fromkeys([*(base.splits if base else ()), *splits, *job.holdouts])),
         tuple(step for step in job.steps if isinstance(step, RowStep)),
         tuple(step for step in job.steps if isinstance(step, CorpusStep)),
@@ -106,6 +110,7 @@ def plan_launch(
     code = [code_digest(), materials.code, list(map(package_digest, outside_modules(job)))]
     # The earlier builds settle the vocabulary and the facts with which this one reads.
     key = digest(job.recipe, options, spec, materials.digests, base and after, code, plan.splits)
+    key = digest(key, plan.reading.integer_partitions)
     if base and base.job.get("on_error") == "skip":
         options["on_error"] = "skip"
     replaced = previous and (previous.replaced_builds or 0) + len(previous.builds) * job.overwrite

@@ -68,7 +68,7 @@ def preview(job: Job) -> Preview:
     Launch(job.beam).connect([name for _, name in job.sources])
     notices: list[str] = []
     inputs = list_inputs(job.sources, storage.absolute(job.output), notices, job.exclude)
-    plan = plan_rows(job, [each.split for each in inputs])
+    plan = plan_rows(job, [each.split for each in inputs], inputs=inputs)
     kit = checked_kit(plan, fetch_materials(job.layout, job.encoding, steps=job.steps))
     try_first_rows(inputs, plan, kit)
     recipe = plan.recipe

@@ -11,6 +11,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import Input
 from corpusmill.transforms import readers
 from corpusmill.transforms.readers.batch import Batch, Reading, Source
+from corpusmill.transforms.readers.helpers.partitions import add_partitions
 from corpusmill.transforms.staging.files import digest
 
 _BUNDLE_FILES = 500
@@ -101,6 +102,7 @@ def open_batches(
         for batch in readers.read(source, reading):
             batch.subfolder = batch.subfolder or file.subfolder
             batch.split = file.split
+            add_partitions(batch, file, reading)
             yield batch
 
     with opened(file, start, stop) as source:

@@ -13,6 +13,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.helpers.columns import NO_COLUMN
 from corpusmill.transforms.recipes.recipe import SOURCE_ROW, Kit
 from corpusmill.transforms.staging.row_ids import Ids, RowIds, id_column
 from corpusmill.transforms.steps.helpers.derived import select
@@ -57,7 +58,10 @@ def prepare_rows(
     """`first` is the ROW of the first row. A bad row is an error, unless the plan skips them."""
     prepared = _prepare(batch, path, plan, kit, first, checking)
     if prepared.rejects and not plan.reading.skip:
-        raise prepared.rejects[0].error()
+        # Skipping is no cure for what is wrong with every row: it would drop the whole file.
+        reject, all_bad = prepared.rejects[0], len(prepared.rejects) >= len(batch)
+        general = all_bad and (len(batch) > 1 or reject.reason.startswith(NO_COLUMN))
+        raise reject.error(skippable=not general)
     return prepared
 
 

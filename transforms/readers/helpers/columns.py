@@ -10,6 +10,7 @@ from corpusmill.schemas.errors import DataError, suggest
 from corpusmill.transforms.readers.batch import Problem, Reading
 
 ABSENT = object()
+NO_COLUMN = "there is no column"
 
 
 def fold(name: str) -> str:
@@ -110,7 +111,7 @@ def missing(column: str, names: Sequence[str]) -> Problem:
     shown = ", ".join(repr(name[:40]) for name in names[:30]) or "none"
     more = f" and {len(names) - 30} more" if len(names) > 30 else ""
     fix = suggest(column, names[:200]) + "Name one of them."
-    return Problem(f"there is no column {column!r}; the columns are {shown}{more}", fix)
+    return Problem(f"{NO_COLUMN} {column!r}; the columns are {shown}{more}", fix)
 
 
 def check_width(count: int, line: int | None = None) -> None:

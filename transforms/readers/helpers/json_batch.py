@@ -32,8 +32,8 @@ class JsonBatch(Batch):
         data: bytes,
         spans: tuple[np.ndarray, np.ndarray],
         encoding: str,
-        reading: Reading,
-        braced: bool | np.bool_,
+        reading: Reading | None = None,
+        braced: bool | np.bool_ = False,
     ) -> None:
         """`spans` are where rows start and end, with only white space between them.
 
@@ -42,7 +42,7 @@ class JsonBatch(Batch):
         """
         super().__init__(lines)
         self._data, self._spans, self._braced = data, spans, bool(braced)
-        self._reading = reading
+        self._wanted = columns.wanted(reading) if reading else ()
         self._unread: set[int] = set()
         self._objects: list[Any] | None = None
         self._texts: dict[str, list[str]] = {}
@@ -129,7 +129,7 @@ class JsonBatch(Batch):
         try:
             value: Any = _WHOLE.decode(self._raw[row])
         except msgspec.DecodeError:
-            value = _parse_leniently(self._raw[row], columns.wanted(self._reading))
+            value = _parse_leniently(self._raw[row], self._wanted)
         if isinstance(value, dict) and len(value) > limits.COLUMNS:
             what = f"the row has {len(value):,} columns, and the limit is {limits.COLUMNS:,}"
             value = Problem(what, "Store the values as a list.")
