@@ -1,6 +1,7 @@
 import json
 import unicodedata
 from collections import Counter
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms.tokenizers import VOCABULARY, load_tokenizer
+from corpusmill.transforms.tokenizers.helpers import vocabulary
 from tests.transforms.tokenizers.kinds import fetch, ids_of, load, ready, texts, with_vocabulary
 
 awkward = st.text('\\"\n\r \t\ufeffa', max_size=5) | st.sampled_from(["<pad>", "<unk>", "a 1"])
@@ -150,3 +152,17 @@ def test_too_many_distinct_words_are_refused(monkeypatch):
     assert with_vocabulary("chars", ["ab", "bc"]).size == 5
     with pytest.raises(DataError, match="more than 3 distinct words"):
         with_vocabulary("chars", ["ab", "cd"])
+
+
+@given(
+    st.lists(st.lists(st.text("abé", max_size=3)), max_size=8),
+    st.integers(1, 3),
+    st.none() | st.integers(0, 9),
+)
+def test_words_that_wait_on_disk_rank_as_a_counter_ranks_them(batches, min_count, most):
+    kind = pa.large_list(pa.large_string())
+    counts = (vocabulary.count_words([pa.array([words], kind)]) for words in batches)
+    with mock.patch.object(vocabulary, "_RUN_WORDS", 2):
+        ranked = vocabulary.ranked_words(counts, min_count, most)
+    common = Counter(word for words in batches for word in words).most_common()
+    assert ranked == [word for word, count in common if count >= min_count][:most]
