@@ -18,4 +18,5 @@ WORKBOOK_BYTES = 2 << 30
 BALANCED_LABELS = 10_000
 TABLE_DEPTH = 24  # lists and records around a value
 TABLE_CELLS = 50_000_000  # the JSON rows of one batch, times the keys that any of them has
+SPARSE_CELLS = 4_000_000  # the same, where fewer than one in 1,000 holds a value
 SHOWN_VALUES = 200_000  # of one list, in `head` and on the page of `inspect`

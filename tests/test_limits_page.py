@@ -14,6 +14,7 @@ LIMITS = {
     "Nesting in": ("TABLE_DEPTH", "the_limit_on_depth"),
     "Columns": ("COLUMNS", "the_limit_on_columns"),
     "Cells in `table`": ("TABLE_CELLS", "the_limit_on_keys_that_few_rows_have"),
+    "The same, where": ("SPARSE_CELLS", "rows_with_a_key_each_are_refused_at_once"),
     "Labels": ("LABELS", "too_many_labels_are_refused"),
     "A label's": ("LABEL_BYTES", "a_bad_label_names_its_line_or_is_set_aside"),
     "Classes": ("BALANCED_LABELS", "too_many_labels_get_a_notice_and_no_balance"),

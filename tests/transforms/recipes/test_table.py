@@ -285,7 +285,8 @@ def test_the_limit_on_columns(tmp_path, monkeypatch):
     assert list(map(json.loads, main("decode", dataset.folder).stdout.splitlines())) == given
 
 
-def test_the_limit_on_keys_that_few_rows_have(tmp_path):
+def test_the_limit_on_keys_that_few_rows_have(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "SPARSE_CELLS", 1 << 40)
     with pytest.raises(DataError, match="8,000 different keys"):
         table(tmp_path, [{f"w{n}": 1} for n in range(8000)])
 
@@ -368,3 +369,13 @@ def test_real_jsonl_comes_back(tmp_path, real):
     given = list(map(json.loads, path.read_bytes().splitlines()))
     assert rows(build(tmp_path, "table", path)) == given and len(given) == 1319
     assert rows(build(tmp_path, "table", path, text="answer", tokenizer="bytes")) == given
+
+
+def test_rows_with_a_key_each_are_refused_at_once(tmp_path):
+    own = [{f"k{n}": n} for n in range(2001)]
+    with pytest.raises(DataError, match=r"(?s)2,001 different keys.*each name as a value"):
+        build(tmp_path, "table", jsonl(tmp_path, own))
+    assert rows(build(tmp_path, "table", jsonl(tmp_path, own), keep="k7"))[7] == {"k7": 7}
+    nested = jsonl(tmp_path, [{"seen": each} for each in own])
+    with pytest.raises(DataError, match="--column seen:json"):
+        build(tmp_path, "table", nested)

@@ -148,7 +148,7 @@ class _Objects:
             present, values = _present(values), [each or {} for each in values]
         keys = dict.fromkeys(chain.from_iterable(values))
         taken = {key for key in keys if self._choices.takes((*path, key))}
-        self._check_width(len(taken), len(values), path)
+        self._check_width(len(taken), values, path)
         fields = {}
         for key in keys:
             if key in taken:
@@ -158,14 +158,18 @@ class _Objects:
                 fields[key] = pa.nulls(len(values))
         return arrays.record_of(fields, present)
 
-    def _check_width(self, keys: int, rows: int, path: Path) -> None:
+    def _check_width(self, keys: int, records: list[Any], path: Path) -> None:
+        """Each key is a column with a cell for every record, so that is what they cost."""
+        rows = len(records)
         self._cells += keys * rows
-        if keys > limits.COLUMNS or self._cells > limits.TABLE_CELLS:
+        hollow = keys * rows > limits.SPARSE_CELLS and keys * rows > 1000 * sum(map(len, records))
+        if hollow or keys > limits.COLUMNS or self._cells > limits.TABLE_CELLS:
             whose = f"the records of {dotted(path)!r}" if path else "the rows"
-            name = dotted(path) or "NAME"
+            fix = f"Keep them as text with --column {dotted(path)}:json"
+            fix = fix if path else 'Give each name as a value, as in {"name": ..., "value": ...}'
             raise DataError(
                 f"{rows:,} of {whose} have {keys:,} different keys, too many to be columns",
-                f"Keep them as text with --column {name}:json, or choose some with --keep.",
+                f"{fix}, or choose some with --keep.",
             )
 
     def _column(self, values: list[Any], path: Path, depth: int) -> pa.Array:
