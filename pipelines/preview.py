@@ -56,7 +56,7 @@ class Preview:
 
     @property
     def unknown_rate(self) -> float:
-        return self.counts.notes.get(UNKNOWN, 0) / max(self.counts.tokens_read, 1)
+        return self.counts.notes.get(UNKNOWN, 0) / max(self.counts.tokens_written, 1)
 
     @property
     def padding_rate(self) -> float:

@@ -18,11 +18,12 @@ from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.planning import plan_rows
 from corpusmill.runners.events import Listener
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import BAD_ROW, DUPLICATE
+from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, EMPTY
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import Input
 from corpusmill.schemas.options import flag
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.helpers.sequences import UNTRAINED
 from corpusmill.transforms.recipes.recipe import MORE
 from corpusmill.transforms.staging.parts import open_batches
 from corpusmill.transforms.staging.rows import sound_rows
@@ -64,7 +65,8 @@ class _Comparison:
         self._refusal: str | None = None  # why the recipe's rows cannot be compared
         # The rows that the build dropped, less those that reading the inputs drops again.
         self._dropped = Counter(self._counts.rows_dropped)
-        self._cut = {k: n for k, n in self._counts.tokens_dropped.items() if k != DUPLICATE}
+        whole = (DUPLICATE, EMPTY, UNTRAINED)  # these tokens go with their rows
+        self._cut = {k: n for k, n in self._counts.tokens_dropped.items() if k not in whole}
         cut, job = self._recipe.cut(self._kit), dataset.manifest.job
         in_windows = job.get("shuffle") and self._recipe.default_output == "text"
         self._keeps_rows = not (self._cut or cut.overlap or in_windows)

@@ -8,13 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from corpusmill.schemas import lists
+from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply, Gather, Stage, report
 from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter
 from corpusmill.transforms.staging.rows import ROW, Prepared, dropped_table, origins_of, own_columns
 from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
-from corpusmill.transforms.steps.step import CorpusStep, Drops
+from corpusmill.transforms.steps.step import SPLIT_DROPS, CorpusStep, Drops
 
 _CHUNK, _DROPS = b"C", b"D"
 _DROP = np.dtype([("row", "<i8"), ("twin", "<i8")])
@@ -86,6 +87,8 @@ class DropRowsFn(Stage):
                 )
                 tokens = plan.recipe.count_tokens(own_columns(gone)).sum()
                 left.counts.drop(reason, rows=len(gone), tokens=tokens)
+                if split.rpartition(".")[2] != TRAIN and split not in dict(plan.holdouts):
+                    left.counts.note(SPLIT_DROPS.format(reason, split), len(gone))
                 report(left.counts)
             writer.add(left)
         new = writer.write(plan.path(self._step.name, plan.launch), chunk.number)

@@ -77,7 +77,9 @@ def _prepare(batch: Batch, path: str, plan: Plan, kit: Kit, first: int, checking
     # These come before `prepare`, since reading a column may reject rows.
     annotations = [step.annotate(batch, kit) for step in plan.corpus_steps]
     sides = _holdout_sides(batch, plan)
-    table, owners = sound_rows(plan.recipe.prepare(batch, kit), batch)
+    table = plan.recipe.prepare(batch, kit)
+    _count_dropped_tokens(table, batch, plan)
+    table, owners = sound_rows(table, batch)
 
     prepared, numbers = roster.close(batch, owners, first)
     prepared.counts.tokens_read += int(plan.recipe.count_tokens(table).sum())
@@ -91,6 +93,18 @@ def _prepare(batch: Batch, path: str, plan: Plan, kit: Kit, first: int, checking
         splits = enumerate([*(name for name, _ in plan.holdouts), TRAIN])
         prepared.tables = {name: table.filter(lists.mask(sides[owners] == n)) for n, name in splits}
     return prepared
+
+
+def _count_dropped_tokens(table: pa.Table, batch: Batch, plan: Plan) -> None:
+    """The tokens of a row that the recipe dropped were read, and go under the row's reason."""
+    if not batch.dropped:
+        return
+    fanned = SOURCE_ROW in table.column_names
+    owners = lists.to_numpy(table[SOURCE_ROW]) if fanned else np.arange(len(table))
+    tokens = np.bincount(owners, plan.recipe.count_tokens(table), len(batch))
+    for row in batch.dropped.keys() - batch.problems.keys():
+        batch.counts.tokens_read += int(tokens[row])
+        batch.counts.drop(batch.dropped[row], tokens=tokens[row])
 
 
 def sound_rows(table: pa.Table, batch: Batch) -> tuple[pa.Table, np.ndarray]:

@@ -26,6 +26,7 @@ class Shaper:
         self.block, self._recipe, self._kit = block, recipe, kit
         self.origins: list[pa.Table] = []  # FILE, LINE and ROW, for each of `block.tables`
         self.longest: dict[str, int] = {}  # by feature
+        self._unknown = 0  # in all the rows, for a recipe that does not count those it writes
 
     @classmethod
     def of_split(
@@ -46,9 +47,9 @@ class Shaper:
             tokenizer = self._kit.tokenizer
             ids = tokenizer.numericalize(lists.whole(rows[name]))
             rows = rows.set_column(rows.schema.get_field_index(name), name, ids)
-            if stop > start and tokenizer.unk not in (None, tokenizer.eos):
-                unknown = np.count_nonzero(lists.values(ids[start:stop]) == tokenizer.unk)
-                self.block.counts.note(UNKNOWN, int(unknown))
+            if tokenizer.unk not in (None, tokenizer.eos):
+                self.block.unknown_id = tokenizer.unk
+                self._unknown += int(np.sum(lists.values(ids[start:stop]) == tokenizer.unk))
         self.block.tables.append(rows)
         self.origins.append(table.select([FILE, LINE, ROW]))
 
@@ -61,6 +62,8 @@ class Shaper:
             _measure(records, schema, self.longest)
             self.block.counts.records += len(next(iter(records.values()), ()))
             yield records
+        written = self.block.unknown
+        self.block.counts.note(UNKNOWN, self._unknown if written is None else written)
 
     def pieces(self, number: int) -> np.ndarray:
         """After `records`: where the rows lie in them. `number` is the block's."""

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.schemas.counts import DUPLICATE
+from corpusmill.schemas.counts import DUPLICATE, Counts
 from corpusmill.schemas.manifest import KEYS
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.steps.helpers.buckets import Parcels, count_buckets, grouped
 from corpusmill.transforms.steps.helpers.hashing import hash_rows
-from corpusmill.transforms.steps.step import CorpusStep, Drops
+from corpusmill.transforms.steps.step import SPLIT_DROPS, CorpusStep, Drops
 
 if TYPE_CHECKING:
     from corpusmill.transforms.plan import Plan
@@ -38,6 +39,16 @@ class Dedup(CorpusStep):
         keys = _as_pairs(values)[owners]
         keys[:, 1] += (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.uint64)
         return _as_array(keys)
+
+    def notices(self, counts: Counts) -> list[str]:
+        start = SPLIT_DROPS.format(self.reason, "")
+        return [
+            f"--dedup took {plural(count, 'row')} out of the split {split}. The earliest of equal "
+            f"rows stays, so to take them out of train instead, give --split {split}=... first and "
+            "then --split train=..., with no INPUT. Without --dedup, every row stays."
+            for note, count in sorted(counts.notes.items())
+            if (split := note.removeprefix(start)) != note
+        ]
 
     def drops(self, chunks: Any, plan: "Plan") -> Any:
         import apache_beam as beam

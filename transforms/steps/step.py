@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # Staged columns: a row's place among all that the dataset has read, the dropped ones too; and,
 # followed by its name, a corpus step's values.
 ROW, ANNOTATION = "_place", "_step:"
+SPLIT_DROPS = "{} rows in the split {}"  # a note, by reason, for each split given with --split
 
 
 class Step:
