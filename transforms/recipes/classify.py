@@ -18,8 +18,8 @@ from corpusmill.schemas.options import Column, Flag, Repeated
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
-from corpusmill.transforms.recipes.helpers.labels.census import Census, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
+from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.numbering import UNLABELLED, Labels, reject_labels
 from corpusmill.transforms.recipes.helpers.labels.sources import FOLDER, label_columns, read_labels
 from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit
@@ -125,28 +125,28 @@ class Classify(Recipe, TokenizerOptions):
         return [labels, [] if self.label else pc.unique(rows["from_folder"]).to_pylist()]
 
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
-        censuses = {name: Census(repr(name), self.unlabelled) for name in self._sources}
+        label_counts = {name: LabelCounts(repr(name), self.unlabelled) for name in self._sources}
         origins = set()
         for split, (found, from_folder) in surveys:
             origins.update(from_folder)
-            for census, survey in zip(censuses.values(), found, strict=True):
-                census.add(split, survey)
+            for counted, survey in zip(label_counts.values(), found, strict=True):
+                counted.add(split, survey)
         if len(origins) > 1:
             raise DataError(
                 "some rows have a column 'label', and others have only their folder's name",
                 f"Say which is meant: --label label, or --label {FOLDER}.",
             )
         settled, notices = {}, []
-        for name, census in censuses.items():
+        for name, counted in label_counts.items():
             if kit.facts:
-                labels = _labels(name, kit).grown(census.rows)
+                labels = _labels(name, kit).grown(counted.rows)
             elif names := self._files.names(name, kit.assets):
-                labels = Labels.listed(names, census.rows)
+                labels = Labels.listed(names, counted.rows)
             else:
-                labels = Labels.found(census.rows)
+                labels = Labels.found(counted.rows)
             labels = labels.leaving_out(self.unlabelled)
             settled[name] = msgspec.to_builtins(labels)
-            notices += census.notices(labels, adding=bool(kit.facts))
+            notices += counted.notices(labels, adding=bool(kit.facts))
         return {"labels": settled, "notices": notices}
 
     def cut(self, kit: Kit) -> Cut:

@@ -19,8 +19,8 @@ from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
-from corpusmill.transforms.recipes.helpers.labels.census import Census, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
+from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, reject_listed_labels
 from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, TRUNCATED_ROWS
 from corpusmill.transforms.recipes.helpers.tagging import (
@@ -106,19 +106,19 @@ class Tag(Recipe, TokenizerOptions):
         return survey_labels(lists.whole(rows["tags"]).flatten())
 
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
-        census = Census("the tags' column")
+        counted = LabelCounts("the tags' column")
         for split, survey in surveys:
-            census.add(split, survey)
+            counted.add(split, survey)
         if kit.facts:
-            labels = _labels(kit).grown(census.rows)
+            labels = _labels(kit).grown(counted.rows)
         elif names := self._files.names(LABELS, kit.assets):
-            labels = Labels.listed(names, census.rows)
+            labels = Labels.listed(names, counted.rows)
         else:
-            labels = Labels.found(census.rows, first="O")
+            labels = Labels.found(counted.rows, first="O")
         return {
             "labels": {LABELS: msgspec.to_builtins(labels)},
             "special_ids": kit.facts.get("special_ids") or special_ids(kit),
-            "notices": list(census.lookalikes()),
+            "notices": list(counted.lookalikes()),
         }
 
     def assets(self, kit: Kit) -> dict[str, bytes]:

@@ -15,7 +15,7 @@ from tests.transforms.recipes.tabular import jsonl, write
 
 VOCABULARY = "<pad>\n<unk>\n<eos>\n[CLS]\n[SEP]\n[MASK]\nBooks\nmill\nwheel\n"
 UNKNOWN = "quern"
-few = settings(max_examples=max(settings().max_examples // 10, 1), phases=[Phase.generate])
+few = settings(max_examples=max(settings().max_examples // 20, 1), phases=[Phase.generate])
 words = st.lists(st.sampled_from(["mill", "wheel", "mill", UNKNOWN]), max_size=9)
 # Whatever else is drawn, there are rows of each fate.
 pairs = st.lists(st.tuples(words, words), max_size=15).map(

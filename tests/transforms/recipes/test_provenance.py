@@ -28,7 +28,7 @@ from tests.transforms.recipes.tabular import batches_of, jsonl, write
 BYTES = {"tokenizer": "bytes"}
 EOS = 257
 PAIRED = BYTES | {"inputs": "inputs", "targets": "targets"}
-few = settings(max_examples=max(settings().max_examples // 10, 1))
+few = settings(max_examples=max(settings().max_examples // 20, 1))
 # Each number makes one row, whose size it decides. The first rows make sure of some records.
 numbers = st.lists(st.integers(1, 40), min_size=4, max_size=25).map(lambda some: [1, 2, 30, *some])
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.recipes.helpers.labels.census import Census, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
+from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels
 from corpusmill.transforms.recipes.helpers.relations.entity_pairs import NEGATIVE, READY
 from corpusmill.transforms.recipes.helpers.relations.sentence import UNTYPED
@@ -97,13 +97,13 @@ def settle_pairs(
 ) -> Facts:
     earlier = Facts.of(kit) if kit.facts else None
     tasks = dict(earlier.tasks) if earlier else {}
-    censuses = {
-        task: Census(f"the label of {task}" if task else "the label", unlabelled)
+    label_counts = {
+        task: LabelCounts(f"the label of {task}" if task else "the label", unlabelled)
         for task in map(task_of, kit.splits)
     }
-    types, tags, held = Census("the entity type"), Census("the chunk tag"), Counter[str]()
+    types, tags, held = LabelCounts("the entity type"), LabelCounts("the chunk tag"), Counter[str]()
     for split, survey in surveys:
-        censuses[task_of(split)].add(split, survey["labels"])
+        label_counts[task_of(split)].add(split, survey["labels"])
         types.add(split, survey["types"])
         tags.add(split, survey["tags"])
         held.update(survey["held"])
@@ -115,16 +115,16 @@ def settle_pairs(
             "Give the vocabulary of the word_ids with --vocab, or build the two kinds apart.",
         )
     notices = [*_held_notices(held), *types.lookalikes(), *tags.lookalikes()]
-    for task, census in censuses.items():
+    for task, counted in label_counts.items():
         adding = task in tasks
         if adding:
-            tasks[task] = tasks[task].grown(census.rows)
+            tasks[task] = tasks[task].grown(counted.rows)
         else:
-            tasks[task] = _labels(census.rows, files.names(task, kit.assets))
+            tasks[task] = _labels(counted.rows, files.names(task, kit.assets))
         tasks[task] = tasks[task].leaving_out(unlabelled)
-        census.rename(NEGATIVE, negative_label(tasks[task]))
-        notices += census.notices(tasks[task], adding=adding)
-        if not adding and len(censuses) > 1 and f"{task}.train".lstrip(".") not in kit.splits:
+        counted.rename(NEGATIVE, negative_label(tasks[task]))
+        notices += counted.notices(tasks[task], adding=adding)
+        if not adding and len(label_counts) > 1 and f"{task}.train".lstrip(".") not in kit.splits:
             splits = ", ".join(split for split in kit.splits if task_of(split) == task)
             notices.append(f"{splits}: this is a task of its own, with no train split.")
     if earlier:

@@ -47,7 +47,7 @@ class _Split:
         return kinds > 1 and (grouped or 10 * self.changes < by_chance)
 
 
-class Census:
+class LabelCounts:
     """One feature's labels. `subject` names the feature in messages."""
 
     def __init__(self, subject: str, unlabelled: str | None = None) -> None:
