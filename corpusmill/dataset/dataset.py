@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -23,12 +24,13 @@ class Assets(Mapping[str, bytes]):
 
     folder: str
     files: tuple[StoredFile, ...]
+    watch: Watch | None = None  # where the folder is a dataset's
 
     def __getitem__(self, name: str) -> bytes:
         for file in self.files:
             if file.name == f"{ASSETS}/{name}":
                 path = storage.join(self.folder, file.name)
-                with Watch(self.folder).explaining([file]):
+                with self.watch.explaining([file]) if self.watch else nullcontext():
                     data = storage.read_bytes(path)
                     if hashlib.sha256(data).hexdigest() != file.sha256:
                         what = "the file has changed since it was written"
@@ -99,7 +101,7 @@ class Dataset:
 
     @cached_property
     def assets(self) -> Assets:
-        return Assets(self.folder, tuple(self.manifest.files))
+        return Assets(self.folder, tuple(self.manifest.files), self.watch)
 
     @cached_property
     def recipe(self) -> "Recipe":

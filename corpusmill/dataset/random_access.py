@@ -2,18 +2,20 @@
 
 import hashlib
 import operator
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, chain
 from typing import Any, overload
 
-import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.dataset.arrays import as_rows
 from corpusmill.dataset.record_file import TFRecordFile
 from corpusmill.dataset.training_set import Paths, TrainingSet
-from corpusmill.schemas import lists, tensors, wire
+from corpusmill.schemas import tensors, wire
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.parsing import BadRecord, parse_records
 from corpusmill.schemas.schema import Records
@@ -48,10 +50,10 @@ class RecordSequence(Sequence[Record]):
             len(self._open(number)) if file.records is None else file.records
             for number, file in enumerate(self._files)
         ]
-        self._firsts = lists.bounds_of(np.array(counts, np.int64))
+        self._firsts = list(accumulate(counts, initial=0))
 
     def __len__(self) -> int:
-        return int(self._firsts[-1])
+        return self._firsts[-1]
 
     @overload
     def __getitem__(self, index: int) -> Record: ...
@@ -64,12 +66,7 @@ class RecordSequence(Sequence[Record]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Record]:
         """Several records, parsed together. PyTorch's loader asks for its batches so."""
-        count = len(self)
-        if wrong := [n for n in map(operator.index, indices) if not -count <= n < count]:
-            raise IndexError(f"there is no record {wrong[0]}: there are {count}")
-        if not len(indices):
-            return []
-        return as_rows(self._selection, self.columns(np.array(indices, np.int64) % count))
+        return as_rows(self._selection, self.columns(indices))
 
     def __iter__(self) -> Iterator[Record]:
         for file in self._files:
@@ -95,31 +92,38 @@ class RecordSequence(Sequence[Record]):
         scanned = {n for n, file in files if isinstance(file, TFRecordFile) and not file.index}
         return self.__dict__ | {"_opened": {n: x for n, x in self._opened.items() if n in scanned}}
 
-    def columns(self, indices: np.ndarray) -> Records:
+    def columns(self, indices: Sequence[int]) -> Records:
         """The records of these numbers, in that order, parsed."""
-        wanted, places = np.unique(indices, return_inverse=True)
-        owners = self._firsts.searchsorted(wanted, "right") - 1
-        within, (files, starts) = (
-            wanted - self._firsts[owners],
-            np.unique(owners, return_index=True),
-        )
-        requests = files.tolist(), np.split(within, starts[1:])
+        places = list(map(self._place, indices))
+        wanted, requests = sorted(set(places)), defaultdict(list)
+        for file, number in wanted:
+            requests[file].append(number)
         if storage.is_remote(self._files[0].path):
             with ThreadPoolExecutor(REMOTE_THREADS) as pool:
-                found = list(pool.map(self._take, *requests))
+                taken = list(pool.map(self._take, requests, requests.values()))
         else:
-            found = list(map(self._take, *requests))
+            taken = list(map(self._take, requests, requests.values()))
         if self._dataset:
-            self._dataset.watch.check(each for n in requests[0] for each in self._files[n].stored)
-        payloads = pa.concat_arrays(found).take(lists.from_numpy(places))
+            self._dataset.watch.check(each for n in requests for each in self._files[n].stored)
+        found = dict(zip(wanted, chain.from_iterable(taken), strict=True))
         try:
-            return parse_records(self._selection.schema, payloads)
+            return parse_records(
+                self._selection.schema, wire.from_bytes([found[x] for x in places])
+            )
         except BadRecord as error:
-            place = places[error.index]
-            what, file = f"record {within[place]} {error.reason}", self._files[owners[place]]
-            raise DataError(what, error.fix, file=file.path) from None
+            file, number = places[error.index]
+            what = f"record {number} {error.reason}"
+            raise DataError(what, error.fix, file=self._files[file].path) from None
 
-    def _take(self, file: int, numbers: np.ndarray) -> pa.LargeBinaryArray:
+    def _place(self, index: int) -> tuple[int, int]:
+        """A record's file, and its number there."""
+        index, count = operator.index(index), self._firsts[-1]
+        if not -count <= index < count:
+            raise IndexError(f"there is no record {index}: there are {count}")
+        file = bisect_right(self._firsts, index % count) - 1
+        return file, index % count - self._firsts[file]
+
+    def _take(self, file: int, numbers: list[int]) -> list[bytes]:
         with self._files[file].explaining():
             return self._open(file).take(numbers)
 
@@ -153,5 +157,5 @@ class _InMemory(OpenShard):
     def __len__(self) -> int:
         return len(self._payloads)
 
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
-        return self._payloads.take(lists.from_numpy(numbers))
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
+        return [self._payloads[n].as_py() for n in numbers]

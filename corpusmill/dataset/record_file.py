@@ -8,6 +8,7 @@ import numpy as np
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
+from corpusmill.schemas import wire
 from corpusmill.schemas.compression import Compression
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import Shard, StoredFile
@@ -66,7 +67,7 @@ class RecordFile:
         end = len(shard) if within.end is None else min(within.end, len(shard))
         for first in range(within.start, end, step):
             with self.explaining():
-                payloads = shard.take(np.arange(first, min(first + step, end)))
+                payloads = wire.from_bytes(shard.take(range(first, min(first + step, end))))
             self.check_current()
             yield Payloads(self.path, first, payloads)
 

@@ -152,7 +152,7 @@ class _Batches:
         found = self._order.records(step * self._size, steps * self._size)
         datasets, numbers = (each.reshape(steps, -1)[:, read].ravel() for each in found)
         parsed = [
-            sequence.columns(numbers[datasets == n])
+            sequence.columns(numbers[datasets == n].tolist())
             for n, sequence in enumerate(self._sequences.values())
             if (datasets == n).any()
         ]

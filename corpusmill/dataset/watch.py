@@ -20,6 +20,7 @@ _FIX = "Start again to read the new one. To keep both, build into another folder
 class Watch:
     def __init__(self, folder: str) -> None:
         self._folder = folder
+        self._paths = [storage.join(folder, name) for name in (PENDING, MANIFEST)]
         self._seen: tuple[storage.FileInfo | None, frozenset[tuple[str, str]]] = None, frozenset()
 
     def check(self, files: Iterable[StoredFile]) -> None:
@@ -38,8 +39,8 @@ class Watch:
             raise
 
     def _current(self) -> frozenset[tuple[str, str]]:
-        for name in PENDING, MANIFEST:
-            path, seen = storage.join(self._folder, name), self._seen
+        seen = self._seen
+        for path in self._paths:
             if found := storage.stat(path):
                 with contextlib.suppress(FileNotFoundError):  # the publish has just ended
                     if found != seen[0]:

@@ -33,6 +33,7 @@ def test_any_record_by_its_number(tmp_path, compression, glob):
     assert [each["n"] for each in records[13:19:2]] == [13, 15, 17]
     assert records[3]["x"].dtype == records[0]["x"].dtype == np.float32
     assert records[3]["x"].tolist() == [0.5] * 3 and records[3]["x"].flags.writeable
+    assert records[5:5] == []
     for index in (40, -41):
         with pytest.raises(IndexError):
             records[index]

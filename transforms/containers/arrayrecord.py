@@ -4,16 +4,14 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.dataset.record_file import RecordFile
-from corpusmill.schemas import wire
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard
 
@@ -59,9 +57,9 @@ class _Open(OpenShard):
         with self._reading() as reader:
             return reader.num_records()
 
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
         with self._reading() as reader:
-            return wire.from_bytes(reader.read(numbers.tolist()))
+            return reader.read(list(numbers))
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[Any]:

@@ -2,16 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
-import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.manifest import Compression
@@ -32,7 +31,7 @@ class OpenShard(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
         """These records, whose numbers rise, as serialized Examples. Damage is a DataError."""
 
 
@@ -75,18 +74,21 @@ class Container(ABC):
         """The file has a `path`, the path of its `index`, and its `dataset`."""
 
 
-def read_ranges(path: str, starts: np.ndarray, sizes: np.ndarray) -> pa.LargeBinaryArray:
-    """Byte ranges of a file. Those that adjoin are read together."""
-    bounds = lists.bounds_of(sizes)
-    firsts = np.flatnonzero(starts != np.append(-1, starts + sizes)[:-1])
-    ranges = starts[firsts].tolist(), np.diff(bounds[np.append(firsts, len(starts))]).tolist()
+def read_ranges(path: str, ranges: Sequence[Sequence[int]]) -> list[bytes]:
+    """The bytes of each (start, size) of a file. Those that adjoin are read together."""
+    joined: list[list[int]] = []
+    for start, size in ranges:
+        if joined and sum(joined[-1]) == start:
+            joined[-1][1] += size
+        else:
+            joined.append([start, size])
     if storage.is_remote(path):
         with ThreadPoolExecutor(REMOTE_THREADS) as pool:
-            data = b"".join(pool.map(lambda *each: storage.read_bytes(path, *each), *ranges))
+            data = b"".join(pool.map(lambda each: storage.read_bytes(path, *each), joined))
     else:
         with open(path, "rb", buffering=0) as file:
-            pairs = zip(*ranges, strict=True)
-            data = b"".join([os.pread(file.fileno(), size, start) for start, size in pairs])
+            data = b"".join([os.pread(file.fileno(), size, start) for start, size in joined])
+    bounds = list(accumulate((size for _, size in ranges), initial=0))
     if len(data) != bounds[-1]:
         raise DataError("the file is cut short", RESTORE, file=path)
-    return wire.binary(data, bounds)
+    return [data[start:end] for start, end in pairwise(bounds)]

@@ -1,7 +1,7 @@
 """Megatron's indexed dataset: ids end to end in a .bin, and where each document is in a .idx."""
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
@@ -83,20 +83,20 @@ class _Open(OpenShard):
     def __len__(self) -> int:
         return self._count
 
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
         lengths = self._entries(_HEADER.size, "<i4", numbers)
         starts = self._entries(_HEADER.size + 4 * self._count, "<i8", numbers)
         sizes = lengths * self._type.itemsize
         if lengths.min() < 1 or starts.min() < 0 or (starts > self._size - sizes).any():
             raise self._damaged()
-        ids = np.frombuffer(wire.contents(read_ranges(self._path, starts, sizes)), self._type)
-        column = lists.from_lengths(ids, lengths)
-        return encode_records(self._schema, {each.key: column for each in self._schema.features})
+        data = b"".join(read_ranges(self._path, np.stack([starts, sizes], axis=1).tolist()))
+        ids = lists.from_lengths(np.frombuffer(data, self._type), lengths)
+        return encode_records(self._schema, {self._schema.features[0].key: ids}).to_pylist()
 
-    def _entries(self, start: int, kind: str, numbers: np.ndarray) -> np.ndarray:
+    def _entries(self, start: int, kind: str, numbers: Sequence[int]) -> np.ndarray:
         size = np.dtype(kind).itemsize
-        found = read_ranges(self._index, start + size * numbers, np.full(len(numbers), size))
-        return np.frombuffer(wire.contents(found), kind).astype(np.int64)
+        found = read_ranges(self._index, [(start + size * n, size) for n in numbers])
+        return np.frombuffer(b"".join(found), kind).astype(np.int64)
 
     def _damaged(self) -> DataError:
         return DataError("the index is damaged, or is another shard's", RESTORE, file=self._index)

@@ -1,7 +1,7 @@
 """Parquet: a row for each record. lm and chat get the columns that Hugging Face's trainers take."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -160,14 +160,14 @@ class _Open(OpenShard):
     def __len__(self) -> int:
         return int(self._bounds[-1])
 
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
         groups, tables = self._bounds.searchsorted(numbers, "right") - 1, []
         with self._reading() as opened:
             for group in np.unique(groups).tolist():
-                rows = lists.from_numpy(numbers[groups == group] - self._bounds[group])
+                rows = lists.from_numpy(np.array(numbers)[groups == group] - self._bounds[group])
                 tables.append(opened.read_row_group(group, use_threads=False).take(rows))
             records = self._layout.records(pa.concat_tables(tables))
-        return encode_records(self._layout.schema, records)
+        return encode_records(self._layout.schema, records).to_pylist()
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[pq.ParquetFile]:

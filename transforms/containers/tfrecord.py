@@ -1,8 +1,9 @@
 """TFRecord: framed Examples, and a text index with a line for each."""
 
+import contextlib
 import hashlib
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, BinaryIO, cast
 
@@ -79,9 +80,9 @@ class _Scanned(OpenShard):
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
-        starts = self._bounds[numbers]
-        return _payloads(self._path, numbers, starts, self._bounds[numbers + 1] - starts)
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
+        pairs = (self._bounds[n : n + 2].tolist() for n in numbers)
+        return _payloads(self._path, numbers, [(start, end - start) for start, end in pairs])
 
 
 class _Indexed(OpenShard):
@@ -104,40 +105,35 @@ class _Indexed(OpenShard):
     def __len__(self) -> int:
         return self._count
 
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
-        lines = [self._block(n // _BLOCK)[n % _BLOCK] for n in numbers.tolist()]
-        starts, sizes = np.array(lines).T
-        if starts.min() < 0 or sizes.min() < 0 or max(starts.max(), sizes.max()) > self._size:
-            raise _damaged(self._index)
-        return _payloads(self._path, numbers, starts, sizes)
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
+        ranges = [self._block(n // _BLOCK)[n % _BLOCK].tolist() for n in numbers]
+        return _payloads(self._path, numbers, ranges)
 
     def _block(self, number: int) -> np.ndarray:
         start, end = self._marks[number : number + 2].tolist()
         count = min(_BLOCK, self._count - number * _BLOCK)
-        return _lines(self._index, self._digest, start, end, count)
+        return _lines(self._index, self._digest, start, end, count, self._size)
 
 
 @lru_cache(maxsize=_KEPT_BLOCKS)
-def _lines(index: str, digest: str, start: int, end: int, count: int) -> np.ndarray:
+def _lines(index: str, digest: str, start: int, end: int, count: int, most: int) -> np.ndarray:
     """Offsets and sizes. The digest keeps apart the indexes that have had one path."""
-    try:
+    with contextlib.suppress(ValueError):
         text = storage.read_bytes(index, start, end - start)
-        return np.fromstring(text, np.int64, sep=" ").reshape(count, 2)
-    except ValueError:
-        raise _damaged(index) from None
+        lines = np.fromstring(text, np.int64, sep=" ").reshape(count, 2)
+        if lines.min() >= 0 and lines.max() <= most:
+            return lines
+    raise _damaged(index)
 
 
-def _payloads(
-    path: str, numbers: np.ndarray, starts: np.ndarray, sizes: np.ndarray
-) -> pa.LargeBinaryArray:
-    framed = read_ranges(path, starts, sizes)
-    data, bounds = bytes(wire.contents(framed)), wire.bounds(framed)
-    walked = framing.walk(data, len(data))[: len(bounds)]
-    agreed = int(np.argmin(np.append(walked == bounds[: len(walked)], False)))
-    if (good := framing.count_good(data, bounds[:agreed])) < len(numbers):
-        what = f"record {numbers[good]} at offset {starts[good]} is damaged"
-        raise DataError(f"{what}: its length or its checksum is wrong", RESTORE, file=path)
-    return framing.unframe(data, bounds)
+def _payloads(path: str, numbers: Sequence[int], ranges: Sequence[Sequence[int]]) -> list[bytes]:
+    records = read_ranges(path, ranges)
+    for number, (start, size), data in zip(numbers, ranges, records, strict=True):
+        length = size - framing.OVERHEAD
+        if framing.stated_length(data) != length or not framing.payload_holds(data, 0, length):
+            what = f"record {number} at offset {start} is damaged"
+            raise DataError(f"{what}: its length or its checksum is wrong", RESTORE, file=path)
+    return [data[framing.HEADER : -framing.FOOTER] for data in records]
 
 
 def _damaged(index: str) -> DataError:
