@@ -97,7 +97,7 @@ class WriteDataset(beam.PTransform):
 
 def key_row(row: Mapping[str, Any], order_by: str | None, reading: Reading) -> Iterator[Row]:
     line = as_line(row, reading)
-    value = row.get(order_by) if order_by else 0
+    value: Any = row.get(order_by) if order_by else 0
     value = value.isoformat() if hasattr(value, "isoformat") else value
     value = value.item() if hasattr(value, "item") else value
     if not isinstance(value, int | float | str) or value != value:

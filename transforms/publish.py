@@ -93,7 +93,7 @@ def _manifest(
         *_rejects(tally, plan, [f for f in (base.files if base else ()) if f.name == REJECTS]),
         *(plan.stage(*file) for file in metadata.items()),
     ]
-    notices = plan.recipe.notices(tally.counts, kit)
+    notices = plan.recipe.notices(tally.counts, kit) + (kit.tokenizer.notices() if kit.spec else [])
     notices = [each for each in notices if not (plan.shuffle and "--shuffle" in each)]
     for step in (*plan.row_steps, *plan.corpus_steps):
         notices += step.notices(tally.counts)

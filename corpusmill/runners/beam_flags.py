@@ -23,7 +23,7 @@ def value_of(flags: Sequence[str], name: str) -> str | None:
 def beam_parser() -> argparse.ArgumentParser:
     from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
-    import corpusmill.runners.remote.options  # noqa: F401 (it declares more flags)
+    import corpusmill.runners.remote.cluster_flags  # noqa: F401 (it declares more flags)
 
     class Parser(_Strict, _BeamArgumentParser):
         pass

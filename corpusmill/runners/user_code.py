@@ -47,7 +47,7 @@ class Script(abc.MetaPathFinder, abc.Loader):
         self.exec_module(module)
         return module
 
-    def find_spec(self, name: str, *_: Any) -> machinery.ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: Any) -> machinery.ModuleSpec | None:
         found = [each for each in _files_of(name) if each in self.files]
         return self._spec(name, found[0]) if found else None
 

@@ -27,8 +27,8 @@ def load(path: str, kind: type[T]) -> T:
     return msgspec.json.decode(storage.read_bytes(path), type=kind)
 
 
-def reuse(path: str, kind: type[T]) -> T | None:
-    """What an earlier attempt saved there, unless it is damaged."""
+def reuse(path: str, kind: Any) -> Any:
+    """What an earlier attempt saved there, or None where it is absent or damaged."""
     try:
         return load(path, kind) if storage.stat(path) else None
     except msgspec.DecodeError:

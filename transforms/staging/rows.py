@@ -67,8 +67,8 @@ def prepare_rows(
 
 def _prepare(batch: Batch, path: str, plan: Plan, kit: Kit, first: int, checking: bool) -> Prepared:
     roster = _Roster(batch, batch.label(path), plan)
-    for step in plan.row_steps:
-        batch = roster.apply(step, batch, kit, checking)
+    for row_step in plan.row_steps:
+        batch = roster.apply(row_step, batch, kit, checking)
     if plan.row_steps and not len(batch):
         return roster.close(batch, np.zeros(0, np.int64), first)[0]
 

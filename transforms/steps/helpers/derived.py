@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.readers.helpers.json_batch import JsonBatch
 
-Values = pa.Array | list[Any]
+Values: TypeAlias = pa.Array | list[Any]
 
 
 def select(batch: Batch, rows: np.ndarray) -> Batch:

@@ -17,7 +17,7 @@ from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.steps.helpers.derived import Values, as_list, values_of
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -151,7 +151,7 @@ class Expression:
         )
         parsed = json.loads(found.fetchone()[0])
         nodes = [] if parsed["error"] else [each["node"] for each in parsed["statements"]]
-        selected = nodes[0].get("select_list", ()) if len(nodes) == 1 else ()
+        selected = nodes[0].get("select_list", ()) if len(nodes) == 1 else []
         alone = len(list(_nodes(nodes))) == len(list(_nodes(selected)))
         if len(selected) == 1 and alone and nodes[0]["from_table"]["type"] == "EMPTY":
             return selected[0]
