@@ -23,7 +23,7 @@ from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import BATCH_BYTES, Reading, Source
-from corpusmill.transforms.readers.helpers.columns import fold
+from corpusmill.transforms.readers.helpers.columns import fold, wanted
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.stage import report
@@ -142,9 +142,8 @@ def as_line(row: Mapping[str, Any], reading: Reading) -> bytes:
     if reading.format == "text":
         return f"{row['text']}\n".encode()
     if reading.columns and all(name in row for name in reading.columns):
-        taken = (*reading.columns, *reading.optional, reading.key or "")
-        wanted = {fold(each) for name in taken for each in (name, name.partition(".")[0])}
-        row = {name: value for name, value in row.items() if fold(str(name)) in wanted}
+        taken = {fold(each) for name in wanted(reading) for each in (name, name.partition(".")[0])}
+        row = {name: value for name, value in row.items() if fold(str(name)) in taken}
     try:
         return to_json(row).encode() + b"\n"
     except (TypeError, ValueError) as error:
