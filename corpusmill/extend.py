@@ -9,7 +9,7 @@ from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers.content import Content
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
 from corpusmill.transforms.readers.reader import Reader
-from corpusmill.transforms.recipes.block import Block
+from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.steps.helpers.derived import with_column, with_rows
 from corpusmill.transforms.steps.step import CorpusStep, Drops, RowStep
@@ -29,6 +29,7 @@ __all__ = [
     "Feature",
     "Kit",
     "OpenShard",
+    "Placement",
     "Reader",
     "Reading",
     "Recipe",

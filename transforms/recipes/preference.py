@@ -152,6 +152,8 @@ class Preference(Templated):
         block.drop(np.flatnonzero(long), TOO_LONG, tokens=tokens[long].sum())
         block.write(Placement.of_rows(np.flatnonzero(~long), tokens[~long]))
         kept = block.rows.filter(lists.mask(~long))
+        for name in _FEATURES:
+            block.count_unknown(lists.values(kept[name]))
         if len(kept):
             yield {name: lists.whole(kept[name]) for name in _FEATURES}
 

@@ -38,6 +38,7 @@ _CUT_WORDS = "words cut off with their tags"
 
 
 class Tag(Recipe, TokenizerOptions):
+    tokenizer_advice = "Name the model, such as --tokenizer google-bert/bert-base-cased."
     cannot_remove = None
     effort = 3
 
@@ -55,9 +56,6 @@ class Tag(Recipe, TokenizerOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.tokenizer:
-            fix = "Name the model, such as --tokenizer google-bert/bert-base-cased."
-            raise UsageError("--tokenizer is needed", fix)
         if self.too_long == "truncate" and not self.length:
             raise UsageError("--too-long truncate has no length to go by", "Add --length.")
         return self
