@@ -40,6 +40,11 @@ def plan_addition(
     _check_whole(dataset)
     changes = compare_inputs(manifest.inputs, inputs)
     _refuse_changes(changes, dataset, job.layout.heeds_folders)
+    if changes.new and (job.weights or job.tokens):
+        new = some([each.path for each in changes.new])
+        what = f"is a weighted mixture, whose sample was drawn without {new}"
+        fix = f"{_OVERWRITE} corpusmill.stream mixes datasets that grow, by weight."
+        raise _refusal(dataset, what, fix)
     notices += _notices(changes)
     updates = {before.identity: now for before, now in changes.same if now is not before}
     if not updates:
@@ -67,6 +72,9 @@ def _unknown(dataset: Dataset, keys: Sequence[str]) -> CorpusmillError:
 def _refuse_changes(changes: InputChanges, dataset: Dataset, folders_are_labels: bool) -> None:
     if regrouped := [now.path for before, now in changes.changed if before.split != now.split]:
         raise _refusal(dataset, f"holds {some(regrouped)} in another split")
+    pairs = (*changes.same, *changes.changed)
+    if regrouped := [now.path for before, now in pairs if before.source != now.source]:
+        raise _refusal(dataset, f"holds {some(regrouped)} in another source")
     if changes.changed:
         before, now = changes.changed[0]
         paths, fix = some([now.path for _, now in changes.changed]), _OVERWRITE
@@ -119,6 +127,9 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
             same = False
             if name == "step":
                 yield f"the steps were {_flags(before)}, and are now {_flags(now)}"
+                continue
+            if name == "source":
+                yield f"the sources were {json.dumps(before)}, and are now {json.dumps(now)}"
                 continue
             yield f"{flag(name)} was {_spelt(before)}, and is now {_spelt(now)}"
     tokenizers = _without_commit(materials.spec), _without_commit(manifest.tokenizer)

@@ -14,6 +14,7 @@ from corpusmill.pipelines.addition import plan_addition
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.planning import (
     checked_kit,
+    job_inputs,
     outside_modules,
     plan_launch,
     plan_rows,
@@ -23,7 +24,6 @@ from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, Manifest
-from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import Plan
 
@@ -41,7 +41,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
     folder = storage.absolute(job.output)
     launch.check([*(name for _, name in job.sources), job.output])
     notices: list[str] = []
-    inputs = list_inputs(job.sources, folder, notices, job.exclude)
+    inputs = job_inputs(job, notices)
     with locked(folder):
         if finish_publish(folder):
             notices.append("An earlier build was stopped while publishing. That is finished now.")

@@ -5,6 +5,7 @@ import apache_beam as beam
 from corpusmill.transforms.analyze import Analyze
 from corpusmill.transforms.drop import DropRows
 from corpusmill.transforms.ledger import WriteLedger
+from corpusmill.transforms.mix import Mix
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.publish import Publish
 from corpusmill.transforms.serialize import PlanBlocks, Serialize
@@ -26,8 +27,9 @@ class Build(beam.PTransform):
         chunks = parts | Tokenize(plan)
         for step in plan.corpus_steps:
             chunks |= DropRows(step, plan)
+        chunks, stream = chunks | Mix(plan) if plan.sources else (chunks, chunks)
         facts = chunks | Analyze(plan)
-        blocks, summaries = chunks | PlanBlocks(plan, facts) | Serialize(plan, facts)
+        blocks, summaries = stream | PlanBlocks(plan, facts) | Serialize(plan, facts)
         if plan.shuffle:
             blocks |= Shuffle(plan)
         shards = blocks | WriteShards(plan, facts)

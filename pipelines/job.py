@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from corpusmill.pipelines import job_sources
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
 from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain, flag
@@ -57,6 +58,8 @@ class Job(Options):
     output: Annotated[str, Flag("DIR", path=True)] = Field(min_length=1)
     beam: Repeated = ()
     step: Repeated = ()  # in order, each as NAME or NAME=ARGUMENT
+    source: tuple[dict[str, Any], ...] = ()  # the tables of a mixture
+    tokens: job_sources.TokenCount | None = None  # the size of its train
 
     split: Annotated[Repeated, Flag("NAME=INPUT", path=True)] = Field(
         (), description="a split from its own files; plain INPUTs are train"
@@ -120,7 +123,7 @@ class Job(Options):
         """Takes paths as strings, a table wherever NAME=VALUE may be repeated, and steps."""
         if not isinstance(values, Mapping):
             return values
-        return {name: plain(value) for name, value in with_steps(values).items()}
+        return plain_options(values)
 
     @field_validator("encoding")
     @classmethod
@@ -133,6 +136,12 @@ class Job(Options):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.source and (self.input or self.split):
+            fix = "Move them into a source, which has an input and a split of its own."
+            raise UsageError("the job has sources, and files outside them too", fix)
+        if self.tokens and not any(table.get("input") for table in self.source):
+            fix = "Put the input in a [[source]] table."
+            raise UsageError("tokens is the size of a mixture, and no source has an input", fix)
         self.steps, self.reader_options  # noqa: B018 (checks these options now)
         if not self.sources:
             raise UsageError("there is no input", "Give files, folders or globs, or --split.")
@@ -152,8 +161,28 @@ class Job(Options):
         return self
 
     @cached_property
+    def source_jobs(self) -> dict[str, "Job"]:
+        """For each source by name, the job that would read it alone."""
+        if self.source:
+            job_sources.check_sources(self.source, self.recipe)
+        given, jobs = self.model_dump(exclude_unset=True), {}
+        for table in self.source:
+            try:
+                jobs[table["name"]] = Job.checked(job_sources.source_options(table, given))
+            except UsageError as error:
+                error.what = f"in the source {table['name']!r}, {error.what}"
+                raise
+        return jobs
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {table["name"]: table["weight"] for table in self.source if "weight" in table}
+
+    @cached_property
     def layout(self) -> Recipe:
-        """The recipe, with its options."""
+        """The recipe, with its options. In a mixture, it has the first source's columns."""
+        for job in self.source_jobs.values():
+            return job.layout
         kind, extra = recipe_class(self.recipe), self.model_extra or {}
         known = [*kind.model_fields, *reader_fields(), *Job.model_fields]
         for name in sorted(extra.keys() - known):
@@ -172,6 +201,8 @@ class Job(Options):
 
     @cached_property
     def steps(self) -> list[Step]:
+        if self.source:
+            return [step for job in self.source_jobs.values() for step in job.steps]
         recipe = self.layout
         made: list[Step] = []
         for each in ["dedup"] * self.dedup + list(self.step):
@@ -188,6 +219,8 @@ class Job(Options):
     @property
     def sources(self) -> list[tuple[str, str]]:
         """(split, INPUT), in order."""
+        if self.source:
+            return [each for job in self.source_jobs.values() for each in job.sources]
         named = [_named("--split", "INPUT", each) for each in self.split]
         return [(TRAIN, each) for each in self.input] + named
 
@@ -212,9 +245,28 @@ class Job(Options):
         """The options that decide the dataset's bytes, with their defaults filled in."""
         own = self.model_dump(mode="json", include=set(Job.model_fields) - _INCIDENTAL)
         own["holdout"] = [f"{name}={fraction:.12g}" for name, fraction in self.holdouts.items()]
-        given = self.steps[self.dedup :]
+        given = self.steps[len(self.steps) - len(self.step) :]
+        own["source"] = [
+            job_sources.recorded_source(table, job.deciding())
+            for table, job in zip(self.source, self.source_jobs.values(), strict=True)
+        ]
         own["step"] = [f"{step.name}={step.recorded()}".removesuffix("=") for step in given]
         return own | self.reader_options | self.layout.model_dump(mode="json")
+
+
+def plain_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A job's options as its fields take them, and so those of each of its sources."""
+    options = {name: plain(value) for name, value in with_steps(values).items() if name != "source"}
+    if tables := values.get("source"):
+        if not all(isinstance(table, Mapping) for table in _listed(tables)):
+            fix = "Write each as a [[source]] table, or in Python as a dict in a list."
+            raise UsageError(f"source cannot be {tables!r}", fix)
+        recipe = {"recipe": values.get("recipe")}
+        options["source"] = [plain_options(recipe | dict(table)) for table in _listed(tables)]
+        for table, given in zip(options["source"], _listed(tables), strict=True):
+            if "recipe" not in given:
+                del table["recipe"]
+    return options
 
 
 def with_steps(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from corpusmill import storage
-from corpusmill.pipelines.job import Job, plain, with_steps
+from corpusmill.pipelines.job import Job, plain_options
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import flag_of
 from corpusmill.transforms.readers.helpers.encoding import decode_text
@@ -31,8 +31,7 @@ def read_job(path: str, overrides: Mapping[str, Any], beam: Sequence[str] = ()) 
     try:
         values = {key.replace("-", "_"): _filled(value) for key, value in table.items()}
         flags = [*_flags(values.pop("beam", {})), *beam]
-        values = {key: plain(value) for key, value in with_steps(values).items()}
-        values = _anchored(values, _folder_of(path))
+        values = _anchored(plain_options(values), _folder_of(path))
         return Job.checked(values | dict(overrides) | {"beam": flags})
     except UsageError as error:
         error.file = error.file or path
@@ -79,12 +78,18 @@ def _anchored(values: dict[str, Any], folder: str) -> dict[str, Any]:
         )
         raise UsageError("the job names no recipe", fix)
     fields = Job.model_fields | reader_fields() | recipe_class(values["recipe"]).model_fields
-    anchored = {}
-    for key, value in values.items():
+    for key in values:
         if key not in fields:
             fix = f"{suggest(key, [*fields, *STEPS])}The keys are the flags of `corpusmill build`."
             raise UsageError(f"there is no key {key!r}", fix)
-        marked = flag_of(fields[key])
+    sources = [_with_paths(table, fields, folder) for table in values.get("source", ())]
+    return _with_paths(values, fields, folder) | ({"source": sources} if sources else {})
+
+
+def _with_paths(values: dict[str, Any], fields: dict[str, Any], folder: str) -> dict[str, Any]:
+    anchored = {}
+    for key, value in values.items():
+        marked = flag_of(fields[key]) if key in fields else None
         if marked and marked.path:
             named = "NAME=" in marked.metavar
             listed = value if isinstance(value, list) else [value]

@@ -14,7 +14,7 @@ from corpusmill.runners.user_code import package_digest
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import KEYS, STATE, Input, Manifest
 from corpusmill.transforms.containers import CONTAINERS
-from corpusmill.transforms.inputs import text_size
+from corpusmill.transforms.inputs import list_inputs, text_size
 from corpusmill.transforms.materials import Materials, modules_of
 from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import Reading
@@ -24,8 +24,9 @@ from corpusmill.transforms.readers.reader import READERS
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.facts import feeds_vocabulary, needs_vocabulary
 from corpusmill.transforms.staging.files import digest
+from corpusmill.transforms.staging.interleaving import check_alike
 from corpusmill.transforms.staging.parts import Part, open_batches
-from corpusmill.transforms.staging.rows import prepare_rows
+from corpusmill.transforms.staging.rows import own_columns, prepare_rows
 from corpusmill.transforms.steps.step import CorpusStep, RowStep
 from corpusmill.transforms.tokenizers import TOKENIZERS
 
@@ -34,10 +35,34 @@ _HUGE, _HUGE_PART_SIZE = 32 << 30, 32 << 20
 _MOST_LANES = 4  # each lane reads the whole file, so more gain little
 
 
+def job_inputs(job: Job, notices: list[str]) -> list[Input]:
+    """The files that it reads; in a mixture, source by source."""
+    if not job.source:
+        return list_inputs(job.sources, storage.absolute(job.output), notices, job.exclude)
+    return [
+        file.model_copy(update={"source": name})
+        for name, source in job.source_jobs.items()
+        for file in job_inputs(source, notices)
+    ]
+
+
 def plan_rows(
     job: Job, splits: Sequence[str], base: Manifest | None = None, inputs: Sequence[Input] = ()
 ) -> Plan:
     """What decides the records. `splits` are those of the inputs."""
+    if job.source:
+        sources = {
+            name: plan_rows(each, splits, base, [file for file in inputs if file.source == name])
+            for name, each in job.source_jobs.items()
+        }
+        return replace(
+            next(iter(sources.values())),
+            splits=tuple(dict.fromkeys(n for each in sources.values() for n in each.splits)),
+            holdouts=tuple(job.holdouts.items()),
+            sources=sources,
+            weights=job.weights,
+            tokens=job.tokens,
+        )
     integers = integer_partitions([*(base.inputs if base else ()), *inputs])
     shared = ("holdout_key", "shuffle", "seed", "shards", "shard_size", "container", "compression")
     return Plan(
@@ -86,11 +111,15 @@ def checked_kit(plan: Plan, materials: Materials, base: Dataset | None = None) -
 
 def try_first_rows(inputs: Sequence[Input], plan: Plan, kit: Kit) -> None:
     """A wrong column, format or step shows in the first batch of a split, before any launch."""
-    for file in {each.split: each for each in reversed(inputs)}.values():
-        with open_batches(file, plan.reading_with(kit)) as (_, batches):
+    staged = {}
+    for file in {(each.source, each.split): each for each in reversed(inputs)}.values():
+        with open_batches(file, plan.of(file).reading_with(kit)) as (_, batches):
             for batch in batches:
-                prepare_rows(batch, file.path, plan, kit, checking=True)
+                prepared = prepare_rows(batch, file.path, plan.of(file), kit, checking=True)
+                for table in prepared.tables.values():
+                    staged[file.source or ""] = own_columns(table).schema
                 break
+    check_alike({name: staged[name] for name in plan.sources if name in staged})
 
 
 def plan_launch(

@@ -10,25 +10,26 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import checked_kit, plan_rows, try_first_rows
+from corpusmill.pipelines.planning import checked_kit, job_inputs, plan_rows, try_first_rows
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas import lists, wire
-from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts
+from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts, SourceCounts
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.funnel import Examples, add_examples
-from corpusmill.schemas.manifest import Input
+from corpusmill.schemas.manifest import TRAIN, Input
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.framing import frame
 from corpusmill.schemas.tfrecord.scanning import read_payloads
-from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.readers.batch import Batch, Source
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.facts import Survey, settle_surveys
+from corpusmill.transforms.staging.interleaving import check_alike
 from corpusmill.transforms.staging.parts import open_batches
 from corpusmill.transforms.staging.rows import DETAIL, FATE, FILE, LINE, own_columns, prepare_rows
+from corpusmill.transforms.staging.sampling import targets
 from corpusmill.transforms.staging.shaping import Shaper
 
 _SAMPLE_BYTES, _MOST_FILES, _MOST_BATCHES = 4 << 20, 200, 4
@@ -46,7 +47,9 @@ class Preview:
     counts: Counts = field(default_factory=Counts)  # of the sample
     examples: Examples = field(default_factory=dict)  # of the rows that it dropped
     record_bytes: int = 0
+    train_tokens: int = 0  # of those written
     slots: int = 0  # the ids in the sample's records, padding included
+    staged: pa.Schema | None = None  # of the rows
     first: Payloads | None = None
     notices: list[str] = field(default_factory=list)
 
@@ -67,7 +70,7 @@ def preview(job: Job) -> Preview:
     """As for a new dataset. Rows that a corpus step would drop are left in."""
     Launch(job.beam).connect([name for _, name in job.sources])
     notices: list[str] = []
-    inputs = list_inputs(job.sources, storage.absolute(job.output), notices, job.exclude)
+    inputs = job_inputs(job, notices)
     plan = plan_rows(job, [each.split for each in inputs], inputs=inputs)
     kit = checked_kit(plan, fetch_materials(job.layout, job.encoding, steps=job.steps))
     try_first_rows(inputs, plan, kit)
@@ -79,6 +82,7 @@ def preview(job: Job) -> Preview:
     for file in chosen:
         for split, table in _sample(file, len(chosen), plan, kit, found):
             tables.setdefault(split, []).append(table)
+            found.staged = own_columns(table).schema
     rows = ((split, own_columns(table)) for split, some in tables.items() for table in some)
     surveys = [Survey.of(table, split, recipe, kit) for split, table in rows]
     facts, assets = settle_surveys(surveys, recipe, kit)
@@ -97,7 +101,26 @@ def preview(job: Job) -> Preview:
         if (rejects := shaper.bad_rows()) and not plan.reading.skip:
             raise rejects[0].error()
         found.counts += shaper.block.counts
+        found.train_tokens += shaper.block.counts.tokens_written * (split == TRAIN)
     return found
+
+
+def preview_sources(job: Job) -> dict[str, tuple[Preview, SourceCounts]]:
+    """Each source by itself, with an estimate of what the mixture takes of it."""
+    found = {name: preview(source) for name, source in job.source_jobs.items()}
+    check_alike({name: each.staged for name, each in found.items() if each.staged})
+    held = {name: round(each.train_tokens * each.scale) for name, each in found.items()}
+    wanted = targets(held, job.weights, job.tokens)
+    estimates = {}
+    for name, each in found.items():
+        tokens = wanted.get(name, 0)
+        epochs = tokens / (held[name] or 1)
+        # The other splits are taken once.
+        written = each.counts.tokens_written or 1
+        times = each.scale * (1 + (epochs - 1) * each.train_tokens / written)
+        records = round(each.counts.records * times)
+        estimates[name] = each, SourceCounts(records=records, train_tokens=tokens, epochs=epochs)
+    return estimates
 
 
 def _spread(inputs: list[Input]) -> list[Input]:

@@ -42,6 +42,9 @@ class RoundTrip:
 def round_trip(source: Source, listener: Listener = lambda _: None) -> RoundTrip:
     """Raises where the two differ by more than the tokenizer and the manifest's counts explain."""
     assert source.records.dataset
+    if source.records.dataset.manifest.job.get("source"):
+        what = "a mixture's rows are sampled and repeated, so they are not those of its inputs"
+        raise UsageError(what, "Verify without --round-trip.")
     for entry in source.records.dataset.manifest.job.get("step", ()):
         name = entry.partition("=")[0]
         if (

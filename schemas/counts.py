@@ -1,7 +1,7 @@
 """What became of every row and token."""
 
-from dataclasses import dataclass, field, fields
-from typing import Self
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
 
 from corpusmill.schemas.errors import CorpusmillError
 
@@ -13,11 +13,16 @@ TRUNCATED = "truncated"
 PADDING = "padding tokens"
 TRAINED = "trained tokens"
 UNKNOWN = "unknown tokens"
+NOT_SAMPLED = "not sampled"
+REPEATED_ROWS, REPEATED_TOKENS = "repeated rows", "repeated tokens"
 
 
 @dataclass
 class Counts:
-    """Read equals written plus dropped, for rows and for tokens. Notes stand outside the sum."""
+    """Read equals written plus dropped, for rows and for tokens.
+
+    A mixture's repeats are noted, and add to what was read. Other notes stand outside the sum.
+    """
 
     rows_read: int = 0
     rows_written: int = 0
@@ -27,6 +32,7 @@ class Counts:
     tokens_dropped: dict[str, int] = field(default_factory=dict)
     records: int = 0
     notes: dict[str, int] = field(default_factory=dict)
+    sources: "dict[str, SourceCounts] | None" = None  # of a mixture, by name
 
     def write(self, *, rows: int = 0, tokens: int = 0) -> None:
         self.rows_written += int(rows)
@@ -39,7 +45,7 @@ class Counts:
     def note(self, what: str, count: int) -> None:
         _add(self.notes, what, count)
 
-    def __iadd__(self, other: Self) -> Self:
+    def __iadd__(self, other: "Counts") -> Self:
         for name in _FIELDS:
             mine, theirs = getattr(self, name), getattr(other, name)
             if isinstance(mine, dict):
@@ -47,14 +53,35 @@ class Counts:
                     _add(mine, key, count)
             else:
                 setattr(self, name, mine + theirs)
+        for name, more in (other.sources or {}).items():
+            self.sources = self.sources or {}
+            source = self.sources.setdefault(name, SourceCounts())
+            source += more
+            source.train_tokens += more.train_tokens
+            source.epochs = max(source.epochs, more.epochs)
         return self
 
+    def shares(self) -> dict[str, float]:
+        """Each source's share of the tokens written to train."""
+        tokens = {name: each.train_tokens for name, each in (self.sources or {}).items()}
+        return {name: count / (sum(tokens.values()) or 1) for name, count in tokens.items()}
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
+
+    def unaccounted(self) -> tuple[int, int]:
+        """The rows and the tokens that are neither written nor dropped."""
+        rows = self.rows_read + self.notes.get(REPEATED_ROWS, 0) - self.rows_written
+        tokens = self.tokens_read + self.notes.get(REPEATED_TOKENS, 0) - self.tokens_written
+        return rows - sum(self.rows_dropped.values()), tokens - sum(self.tokens_dropped.values())
+
     def check_balance(self) -> None:
-        for unit, read, written, dropped in (
-            ("rows", self.rows_read, self.rows_written, self.rows_dropped),
-            ("tokens", self.tokens_read, self.tokens_written, self.tokens_dropped),
+        rows, tokens = self.unaccounted()
+        for left, unit, read, written, dropped in (
+            (rows, "rows", self.rows_read, self.rows_written, self.rows_dropped),
+            (tokens, "tokens", self.tokens_read, self.tokens_written, self.tokens_dropped),
         ):
-            if read != written + sum(dropped.values()):
+            if left:
                 raise CorpusmillError(
                     f"the counts do not balance: {read} {unit} read, {written} written, "
                     f"{dropped or 'none'} dropped",
@@ -62,7 +89,15 @@ class Counts:
                 )
 
 
-_FIELDS = [each.name for each in fields(Counts)]
+@dataclass
+class SourceCounts(Counts):
+    """A record may hold several sources, so a source counts none."""
+
+    train_tokens: int = 0  # of those written
+    epochs: float = 0  # the tokens taken for train, over those that it has
+
+
+_FIELDS = [each.name for each in fields(Counts) if each.name != "sources"]
 
 
 def _add(counts: dict[str, int], key: str, count: int) -> None:

@@ -11,13 +11,20 @@ from corpusmill.schemas.manifest import LEDGER
 
 WRITTEN, REMOVED, REPLACED = "written", "removed", "replaced"
 # A piece is the part of a row that one record holds. `start`, `size` and `tokens` are those of
-# `Placement`, and `rank` puts a row's pieces in the order of its text.
+# `Placement`, and `rank` puts a row's pieces in the order of its text. `copy` counts from 0
+# the times that a mixture repeats the row.
 PIECE = np.dtype(
     [(name, "<i8") for name in ("row", "rank", "record")]
-    + [(name, "<i4") for name in ("start", "size", "tokens")]
+    + [(name, "<i4") for name in ("start", "size", "tokens", "copy")]
 )
 NO_PIECES = np.empty(0, PIECE)
-_LISTS = {"records": "record", "starts": "start", "sizes": "size", "tokens": "tokens"}
+_LISTS = {
+    "records": "record",
+    "starts": "start",
+    "sizes": "size",
+    "tokens": "tokens",
+    "copies": "copy",
+}
 SCHEMA = pa.schema(
     [
         ("row", pa.int64()),

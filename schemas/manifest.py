@@ -94,13 +94,14 @@ class Input(_Entry):
     split: SplitName
     bytes: int
     modified: float
+    source: str | None = None  # the name of its source, in a mixture
     digest: str | None = None  # of its content; format 1 has none
     subfolder: str | None = None  # the first folder below the INPUT that named it
     twin: "Input | None" = None  # the second of two aligned files
 
     @property
-    def identity(self) -> tuple[str, str, str]:
-        return self.path, self.twin.path if self.twin else "", self.split
+    def identity(self) -> tuple[str, str, str, str]:
+        return self.path, self.twin.path if self.twin else "", self.split, self.source or ""
 
     @property
     def files(self) -> "tuple[Input, ...]":

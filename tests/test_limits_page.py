@@ -23,6 +23,7 @@ LIMITS = {
     "Characters with": ("UNCUT_CHARACTERS", "a_giant_word_is_refused_before_it_is_tokenized"),
     "Tokens in": ("PAIR_TOKENS", "a_row_with_too_many_pairs_is_refused"),
     "N-grams": ("EVALUATION_NGRAMS", "an_evaluation_set_past_the_limit_is_refused"),
+    "Epochs": ("EPOCHS", "a_mixture_that_cannot_be_made_publishes_nothing"),
     "Archives": ("ARCHIVE_DEPTH", "archives_nested_past_the_limit_are_refused"),
     "An Avro": ("AVRO_BLOCK_BYTES", "a_block_past_the_limit_is_refused"),
     "Cells in a sheet": ("SHEET_CELLS", "a_workbook_past_the_limits_or_cut_is_refused"),

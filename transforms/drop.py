@@ -65,32 +65,36 @@ class DropRowsFn(Stage):
         summary = next(each[1:] for each in parcels if each[:1] == _CHUNK)
         chunk = msgspec.json.decode(summary, type=Chunk)
         drops = np.frombuffer(b"".join(each[1:] for each in parcels if each[:1] == _DROPS), _DROP)
-        yield self._without(chunk, np.sort(drops)) if len(drops) else chunk
+        step, drops = self._step, np.sort(drops)
+        found = Drops(drops["row"], drops["twin"])
+        yield without_rows(chunk, found, step.reason, step.name, self._plan)
 
-    def _without(self, chunk: Chunk, drops: np.ndarray) -> Chunk:
-        plan, reason = self._plan, self._step.reason
-        stored = replace(chunk, lines_before=0, first_row=0)  # as the file counts them
-        writer = ChunkWriter(plan.recipe, plan.kit())
-        writer.add(Prepared(rejects=stored.bad_rows(), counts=chunk.counts))
-        for earlier in stored.dropped():
-            writer.add(Prepared(dropped=earlier))
-        for split, table in stored.tables():
-            rows = lists.to_numpy(table[ROW]) + chunk.first_row
-            goes = np.isin(rows, drops["row"])
-            gone = table.filter(lists.mask(goes))
-            origins = origins_of(gone)
-            twins = drops["twin"][np.searchsorted(drops["row"], rows[goes])]
-            left = Prepared({split: table.filter(lists.mask(~goes))})
-            if len(gone):
-                left.dropped = dropped_table(
-                    origins, [reason] * len(gone), [None] * len(gone), twins
-                )
-                tokens = plan.recipe.count_tokens(own_columns(gone)).sum()
-                left.counts.drop(reason, rows=len(gone), tokens=tokens)
-                if split.rpartition(".")[2] != TRAIN and split not in dict(plan.holdouts):
-                    left.counts.note(SPLIT_DROPS.format(reason, split), len(gone))
-                report(left.counts)
-            writer.add(left)
-        new = writer.write(plan.path(self._step.name, plan.launch), chunk.number)
-        changed = ("path", "extents", "counts", "size", "checksum")
-        return replace(chunk, **{name: getattr(new, name) for name in changed})
+
+def without_rows(chunk: Chunk, drops: Drops, reason: str, folder: str, plan: Plan) -> Chunk:
+    """Stages the chunk again in that folder. `drops` has some of its rows, in order."""
+    if not len(drops.rows):
+        return chunk
+    all_twins = np.full(len(drops.rows), -1) if drops.twins is None else drops.twins
+    stored = replace(chunk, lines_before=0, first_row=0)  # as the file counts them
+    writer = ChunkWriter(plan.recipe, plan.kit())
+    writer.add(Prepared(rejects=stored.bad_rows(), counts=chunk.counts))
+    for earlier in stored.dropped():
+        writer.add(Prepared(dropped=earlier))
+    for split, table in stored.tables():
+        rows = lists.to_numpy(table[ROW]) + chunk.first_row
+        goes = np.isin(rows, drops.rows)
+        gone = table.filter(lists.mask(goes))
+        origins = origins_of(gone)
+        twins = all_twins[np.searchsorted(drops.rows, rows[goes])]
+        left = Prepared({split: table.filter(lists.mask(~goes))})
+        if len(gone):
+            left.dropped = dropped_table(origins, [reason] * len(gone), [None] * len(gone), twins)
+            tokens = plan.recipe.count_tokens(own_columns(gone)).sum()
+            left.counts.drop(reason, rows=len(gone), tokens=tokens)
+            if split.rpartition(".")[2] != TRAIN and split not in dict(plan.holdouts):
+                left.counts.note(SPLIT_DROPS.format(reason, split), len(gone))
+            report(left.counts)
+        writer.add(left)
+    new = writer.write(plan.path(folder, plan.launch), chunk.number)
+    changed = ("path", "extents", "counts", "size", "checksum")
+    return replace(chunk, **{name: getattr(new, name) for name in changed})

@@ -53,6 +53,9 @@ class Plan:
     block_size: int | None = None
     ledger: bool = False
     id: str | None = None  # the column
+    sources: Mapping[str, "Plan"] = field(default_factory=dict)  # of a mixture: see `of`
+    weights: Mapping[str, float] = field(default_factory=dict)  # by source
+    tokens: int | None = None  # the size of the mixture's train
     tokenizer: TokenizerSpec | None = None
     assets: tuple[StoredFile, ...] = ()  # staged before launch
     heading: Mapping[str, Any] = field(default_factory=dict)  # the manifest's keys about the job
@@ -83,9 +86,16 @@ class Plan:
         """Where this run stages a file. Publish moves those that the manifest names."""
         return storage.join(self.work, self.run, *names)
 
+    def of(self, file: Input) -> "Plan":
+        """The plan by which a file is read: with the columns, options and steps of its source."""
+        if not file.source:
+            return self
+        own = "recipe", "reading", "row_steps", "corpus_steps", "holdout_key", "id"
+        return replace(self, **{name: getattr(self.sources[file.source], name) for name in own})
+
     def reading_with(self, kit: Kit) -> Reading:
-        """Steps and holdouts see whole rows. Otherwise long documents come in fragments."""
-        whole = self.row_steps or self.corpus_steps or self.holdouts
+        """Steps, holdouts and mixtures see whole rows. Else long documents come in fragments."""
+        whole = self.row_steps or self.corpus_steps or self.holdouts or self.sources
         if self.recipe.takes_fragments() and not whole:
             return replace(self.reading, find_cut=kit.tokenizer.find_cut)
         return self.reading

@@ -31,6 +31,7 @@ from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Gather, Stage
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.parts import check_unchanged
+from corpusmill.transforms.staging.source_counts import add_sources, source_notices
 from corpusmill.transforms.staging.tally import BlockSummary, Facts, Tally
 from corpusmill.transforms.staging.versions import versions
 
@@ -71,8 +72,10 @@ def _manifest(
     summaries: list[Summary], plan: Plan, facts: Facts, base: Manifest | None
 ) -> Manifest:
     kit, tally = facts.kit(plan), Tally()
-    tally.add_chunks((each for each in summaries if isinstance(each, Chunk)), plan)
-    tally.add_blocks((each for each in summaries if isinstance(each, BlockSummary)), plan)
+    tally.add_chunks(chunks := [each for each in summaries if isinstance(each, Chunk)], plan)
+    tally.add_blocks(blocks := [x for x in summaries if isinstance(x, BlockSummary)], plan)
+    if plan.sources:
+        add_sources(tally.counts, chunks, ((each.split, each.sources) for each in blocks), plan)
     new = [each for each in summaries if isinstance(each, Shard)]
     if (written := sum(shard.records for shard in new)) != tally.counts.records:
         what = f"the shards hold {written} records, and {tally.counts.records} were made"
@@ -97,6 +100,7 @@ def _manifest(
     notices = [each for each in notices if not (plan.shuffle and "--shuffle" in each)]
     for step in (*plan.row_steps, *plan.corpus_steps):
         notices += step.notices(tally.counts)
+    notices = list(dict.fromkeys([*notices, *source_notices(tally.counts, plan)]))
     filled = {shard.split for shard in shards}
     notices += [f"The split {name} is empty." for name in plan.splits if name not in filled]
     ledger = sorted((x for x in summaries if isinstance(x, LedgerFile)), key=lambda x: x.first_row)

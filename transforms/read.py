@@ -1,6 +1,8 @@
 """Divides the input files into parts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
 
 import apache_beam as beam
 
@@ -27,4 +29,10 @@ class PlanParts(beam.PTransform):
 def plan_parts(_: object, plan: Plan) -> Iterator[Part]:
     inputs = plan.inputs()
     events.begin(plan.work, READING, sum(each.bytes for each in inputs))
-    return divide_inputs(inputs, plan.reading_with(plan.kit()), plan.part_size, plan.lanes)
+    first = 0
+    for _source, group in groupby(inputs, lambda each: each.source):
+        files = list(group)
+        reading = plan.of(files[0]).reading_with(plan.kit())
+        for part in divide_inputs(files, reading, plan.part_size, plan.lanes):
+            yield (part := replace(part, number=first + part.number))
+        first = part.number + 1

@@ -15,6 +15,7 @@ from corpusmill.transforms.staging import files
 from corpusmill.transforms.staging.blocks import BlockRange, divide_stream, load_block
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.payloads import StagedBlock
+from corpusmill.transforms.staging.source_counts import block_sources
 from corpusmill.transforms.staging.tally import BlockSummary, Facts
 
 ENCODING = "Encoding"
@@ -97,4 +98,5 @@ class SerializeFn(Stage):
                 raise rejects[0].error()
             summary.rejects = f"{name}.rejects"
             storage.write_bytes(summary.rejects, msgspec.json.encode(rejects), durable=True)
+        summary.sources = block_sources(shaper, plan)
         return staged, summary

@@ -1,7 +1,6 @@
 """What every stage of a job is made of."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
 from typing import Any
 
 import apache_beam as beam
@@ -73,7 +72,7 @@ def _values(group: tuple[int, Iterable[Any]]) -> Any:
 
 def report(counts: Counts) -> None:
     """Adds to Beam's metrics, for the runner's console. A retry counts twice there."""
-    for name, value in asdict(counts).items():
+    for name, value in counts.as_json().items():
         named = {f"{name}: {k}": n for k, n in value.items()} if isinstance(value, dict) else None
         for key, count in ({name: value} if named is None else named).items():
             if count:

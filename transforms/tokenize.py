@@ -44,7 +44,6 @@ class TokenizeFn(Stage):
         self._kit = self._plan.kit()
         if self._kit.spec:
             self._kit.tokenizer.check_encodes()
-        self._reading = self._plan.reading_with(self._kit)
 
     def run(self, part: Part) -> Iterator[Chunk]:
         name = storage.join(self.work, "parts", part.name(self._plan.key))
@@ -55,16 +54,17 @@ class TokenizeFn(Stage):
             chunks = list(self._stage(part, name))
             files.save(f"{name}.json", chunks)
         for chunk in chunks:
-            chunk.part = part.number
+            chunk.part, chunk.source = part.number, part.inputs[0].source or ""
             chunk.goes_on = part.start > 0 or bool(part.label)
             report(chunk.counts)
             yield chunk
 
     def _stage(self, part: Part, name: str) -> Iterator[Chunk]:
-        plan, kit = self._plan, self._kit
+        plan, kit = self._plan.of(part.inputs[0]), self._kit
+        reading = plan.reading_with(kit)
         writer, turn, shown = ChunkWriter(plan.recipe, kit), part.lane, 0
         for file in part.inputs:
-            with open_batches(file, self._reading, part.start, part.stop) as (source, batches):
+            with open_batches(file, reading, part.start, part.stop) as (source, batches):
                 for number, batch in enumerate(batches):
                     full = writer.size > _CHUNK_BYTES or len(writer.rejects) > _CHUNK_REJECTS
                     due = number // _TURN_BATCHES if part.lanes > 1 else turn + full

@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from corpusmill import storage
 from corpusmill.cli.terminal import notice, size, tell, visible
-from corpusmill.cli.views.funnel import count_lines
+from corpusmill.cli.views.funnel import count_lines, source_lines
 from corpusmill.pipelines.build import Outcome
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.manifest import REJECTS, Manifest, Shard
@@ -36,7 +36,7 @@ class Summary:
             built = status != "unchanged"
             fields |= {
                 "inputs": manifest.builds[-1].inputs if built else 0,
-                "counts": asdict(manifest.builds[-1].counts if built else Counts()),
+                "counts": (manifest.builds[-1].counts if built else Counts()).as_json(),
                 "shards": [shard.name for shard in _new_shards(manifest)] if built else [],
                 "parts_reused": self.reused,
                 "splits": manifest.splits,
@@ -67,6 +67,7 @@ class Summary:
         yield f"{verb} {folder} in {self.seconds:.1f} s{reused if self.reused else ''}"
         origin, steps = f" from {plural(build.inputs, 'file')}", manifest.job.get("step", ())
         yield from count_lines(build.counts, origin, steps, {})
+        yield from source_lines(build.counts)
         for split, group in groupby(_new_shards(manifest), lambda shard: shard.split):
             shards = list(group)
             written = plural(sum(shard.records for shard in shards), "record")

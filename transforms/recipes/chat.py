@@ -23,7 +23,7 @@ from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
 from corpusmill.transforms.recipes.helpers.conversations.template import Turn
 from corpusmill.transforms.recipes.helpers.conversations.templated import Templated, as_json
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
-from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit
+from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit, tokens_admitted
 from corpusmill.transforms.recipes.recipe import Kit, Span, end_lines
 
 
@@ -106,6 +106,9 @@ class Chat(Templated):
     def _packer(self, kit: Kit) -> Packer:
         padding = kit.tokenizer.eos if kit.tokenizer.pad is None else kit.tokenizer.pad
         return Packer("text", self.packing, self.length or 0, padding or 0, masked=True)
+
+    def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
+        return tokens_admitted([rows["text"]], [self.length], self.too_long)
 
     def record_schema(self, kit: Kit) -> Schema:
         return Schema(self._packer(kit).features())

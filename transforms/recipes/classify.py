@@ -22,7 +22,7 @@ from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_
 from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.numbering import UNLABELLED, Labels, reject_labels
 from corpusmill.transforms.recipes.helpers.labels.sources import FOLDER, label_columns, read_labels
-from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit
+from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit, tokens_admitted
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
@@ -151,6 +151,9 @@ class Classify(Recipe, TokenizerOptions):
 
     def cut(self, kit: Kit) -> Cut:
         return Cut(size=1 << 19)
+
+    def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
+        return tokens_admitted([rows["text"]], [self.length])
 
     def record_schema(self, kit: Kit) -> Schema:
         labels = (Feature(name, "int64", 1, scalar=True) for name in self._sources)

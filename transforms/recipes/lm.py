@@ -22,6 +22,7 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     Sequences,
     admit,
     too_long_notices,
+    truncated,
 )
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
 from corpusmill.transforms.recipes.helpers.tokenized import read_tokenized, unframed
@@ -173,6 +174,16 @@ class Lm(Recipe, TokenizerOptions):
             + _flag(rows, _ENDS)
             + _flag(rows, _BEGINS) * bool(self.bos_token)
         )
+
+    def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
+        tokens = self.count_tokens(rows)
+        kept = tokens.clip(0, self._limit and self._limit - 1 - bool(self.bos_token))
+        return np.where((kept < tokens) & (self.too_long == "drop"), 0, kept)
+
+    def shorten(self, row: pa.Table, tokens: int) -> pa.Table | None:
+        if self._masked:
+            return None
+        return row.set_column(0, "text", truncated(row["text"], tokens))
 
     def survey(self, rows: pa.Table) -> Any:
         return [int(_flag(rows, _ENDS).sum()), bool(_flag(rows, _PLAIN).all())]

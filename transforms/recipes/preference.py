@@ -142,13 +142,16 @@ class Preference(Templated):
     def cut(self, kit: Kit) -> Cut:
         return Cut(size=1 << 20)
 
+    def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
+        prompt, *answers = (lists.lengths(rows[name]) for name in _FEATURES)
+        return self.count_tokens(rows) * (prompt + np.maximum(*answers) <= (self.length or np.inf))
+
     def record_schema(self, kit: Kit) -> Schema:
         return Schema(tuple(Feature(name, "int64", tokens=True) for name in _FEATURES))
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
-        prompt, *answers = (lists.lengths(block.rows[name]) for name in _FEATURES)
         tokens = self.count_tokens(block.rows)
-        long = prompt + np.maximum(*answers) > (self.length or np.inf)
+        long = self.tokens_kept(block.rows, kit) < tokens
         block.drop(np.flatnonzero(long), TOO_LONG, tokens=tokens[long].sum())
         block.write(Placement.of_rows(np.flatnonzero(~long), tokens[~long]))
         kept = block.rows.filter(lists.mask(~long))

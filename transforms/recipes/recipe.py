@@ -266,6 +266,14 @@ class Recipe(Analyzing, Tracing, Options):
         sizes = (lists.lengths(rows[name]) for name in self.token_columns())
         return sum(sizes, np.zeros(len(rows), np.int64))
 
+    def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
+        """Each staged row's tokens that `shape` will write. A recipe with this can mix sources."""
+        raise NotImplementedError
+
+    def shorten(self, row: pa.Table, tokens: int) -> pa.Table | None:
+        """A staged row cut to so many tokens, for a mixture; None where it cannot be cut."""
+        return None
+
     # The second pass: records.
 
     def cut(self, kit: Kit) -> Cut:

@@ -19,6 +19,7 @@ from corpusmill.transforms.recipes.helpers.packing import Packer, batches, best_
 from corpusmill.transforms.recipes.helpers.sequences import (
     Sequences,
     admit,
+    tokens_admitted,
     too_long_notices,
 )
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
@@ -99,6 +100,10 @@ class Seq2seq(Recipe, TokenizerOptions):
     def _packers(self) -> list[Packer]:
         limits = self.limits.tolist()
         return [Packer(side, self.packing, n) for side, n in zip(_SIDES, limits, strict=True)]
+
+    def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
+        rooms = self.limits - (kit.tokenizer.eos is not None)
+        return tokens_admitted([rows[side] for side in _SIDES], rooms.tolist(), self.too_long)
 
     def record_schema(self, kit: Kit) -> Schema:
         return Schema(tuple(each for packer in self._packers for each in packer.features()))

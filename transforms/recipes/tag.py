@@ -22,7 +22,11 @@ from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
 from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, reject_listed_labels
-from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, TRUNCATED_ROWS
+from corpusmill.transforms.recipes.helpers.sequences import (
+    TOO_LONG,
+    TRUNCATED_ROWS,
+    tokens_admitted,
+)
 from corpusmill.transforms.recipes.helpers.tagging import (
     decode_words,
     encode_words,
@@ -128,6 +132,11 @@ class Tag(Recipe, TokenizerOptions):
 
     def cut(self, kit: Kit) -> Cut:
         return Cut(size=1 << 19)
+
+    def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
+        """For a sentence that is truncated, this counts the part of a word that would fit."""
+        room = self.length and max(self.length - sum(map(len, special_ids(kit))), 0)
+        return tokens_admitted([rows[IDS]], [room], self.too_long)
 
     def record_schema(self, kit: Kit) -> Schema:
         return Schema((Feature(IDS, "int64", tokens=True), Feature(LABELS, "int64")))

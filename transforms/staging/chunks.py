@@ -94,6 +94,10 @@ class Chunk(msgspec.Struct):
     part: int = 0
     turn: int = 0  # its place within its part
     goes_on: bool = False  # its part begins within a file, where the part before it ends
+    # In a mixture: its source, its tokens of train, and those that are taken, with repeats.
+    source: str = ""
+    held: int = 0
+    taken: int = 0
     # `number_chunks` fills these in.
     number: int = 0
     lines_before: int = 0

@@ -26,6 +26,8 @@ SPLIT = "split"  # see `Chunk.origins`
 # A table of dropped rows has those, and these. TWIN is the ROW that stayed in its place.
 FATE, DETAIL, TWIN = "fate", "detail", "twin"
 _ORIGINS = FILE, LINE, ROW, ID
+# A mixture's rows have the number of their source, and of the epoch that this copy is in.
+SOURCE, COPY = f"{ANNOTATION}source", f"{ANNOTATION}copy"
 _SHOWN = 10_000  # characters of a rejected row
 _SKIP = "Or add --on-error skip, to set bad rows aside in rejects.jsonl."
 

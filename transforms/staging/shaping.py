@@ -12,7 +12,7 @@ from corpusmill.schemas.ledger import NO_PIECES, PIECE
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
-from corpusmill.transforms.staging.rows import FILE, LINE, ROW, Reject, own_columns
+from corpusmill.transforms.staging.rows import COPY, FILE, LINE, ROW, SOURCE, Reject, own_columns
 
 
 def random_for(seed: int, split: str, block: int, purpose: int = 0) -> np.random.Generator:
@@ -51,7 +51,8 @@ class Shaper:
                 self.block.unknown_id = tokenizer.unk
                 self._unknown += int(np.sum(lists.values(ids[start:stop]) == tokenizer.unk))
         self.block.tables.append(rows)
-        self.origins.append(table.select([FILE, LINE, ROW]))
+        marks = (SOURCE, COPY) if SOURCE in table.schema.names else ()
+        self.origins.append(table.select([FILE, LINE, ROW, *marks]))
 
     def records(self, schema: Schema) -> Iterator[Records]:
         if not self.origins:
@@ -72,15 +73,23 @@ class Shaper:
         placement, _ = self.block.provenance(self.block.counts.records)
         pieces = np.empty(len(placement), PIECE)
         pieces["row"] = self._numbers()[placement.row]
+        pieces["copy"] = self.marks(COPY)[placement.row]
         pieces["rank"] = (number << 32) + np.arange(len(pieces))
         for name in "record", "start", "size", "tokens":
             pieces[name] = getattr(placement, name)
         return pieces
 
     def fates(self) -> dict[str, list[int]]:
-        """After `records`: the rows that were dropped here, by reason."""
+        """After `records`: the rows that were dropped here, by reason. No repeat is listed."""
         _, reasons = self.block.provenance(self.block.counts.records)
-        return {reason: self._numbers()[rows].tolist() for reason, rows in reasons.items()}
+        firsts = {reason: rows[self.marks(COPY)[rows] == 0] for reason, rows in reasons.items()}
+        return {why: self._numbers()[rows].tolist() for why, rows in firsts.items() if len(rows)}
+
+    def marks(self, name: str) -> np.ndarray:
+        """Each row's SOURCE or COPY, which is 0 outside a mixture."""
+        if name not in self.origins[0].schema.names:
+            return np.zeros(sum(map(len, self.origins)), np.int32)
+        return np.concatenate([lists.to_numpy(each[name]) for each in self.origins])
 
     def _numbers(self) -> np.ndarray:
         return np.concatenate([lists.to_numpy(each[ROW]) for each in self.origins])

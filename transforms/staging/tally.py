@@ -37,6 +37,7 @@ class BlockSummary(msgspec.Struct):
     counts: Counts
     longest: dict[str, int] = {}
     starts: list[int] = []
+    sources: dict[str, Counts] = {}  # in a mixture
     rejects: str | None = None  # a file of them
     fates: str | None = None  # a file of the rows that it dropped, for the ledger
 

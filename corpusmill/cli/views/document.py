@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 from corpusmill.cli.terminal import visible
@@ -49,7 +48,7 @@ def as_json(found: Inspection) -> str:
         "record_bytes": _distribution(found.record_bytes),
         "features": {each.key: _feature(each, bool(tokenizer)) for each in found.features},
         "labels": {heading: _labels(each) for heading, each in found.labels.items()},
-        "counts": asdict(dataset.manifest.counts) if dataset else None,
+        "counts": dataset.manifest.counts.as_json() if dataset else None,
         "code": found.code,
     }
     # JSON's own escapes stop at U+001F, and this may be printed to a terminal.

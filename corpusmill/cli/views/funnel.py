@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from corpusmill.cli.terminal import visible
-from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, TRAINED, Counts
+from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, NOT_SAMPLED, TRAINED, Counts
 from corpusmill.schemas.funnel import (
     CONTAMINATED,
     NEAR_DUPLICATE,
@@ -21,7 +21,7 @@ def funnel(counts: Counts, steps: Sequence[str]) -> Iterator[tuple[str, int]]:
     if steps:
         # The recipe's own reasons stand between the row steps and those that compare rows.
         early = [BAD_ROW, NOT_A_PAGE, NO_TEXT, *(each for step in steps for each in _reasons(step))]
-        late = [DUPLICATE, NEAR_DUPLICATE]
+        late = [DUPLICATE, NEAR_DUPLICATE, NOT_SAMPLED]
         reasons.sort(key=[*early, *(each for each in reasons if each not in late), *late].index)
     left = counts.rows_read
     for reason in reasons:
@@ -62,3 +62,13 @@ def _reasons(step: str) -> list[str]:
 def _amounts(rows: int, tokens: int) -> str:
     both = [plural(count, unit) for count, unit in ((rows, "row"), (tokens, "token")) if count]
     return " and ".join(both) or "0 rows"
+
+
+def source_lines(counts: Counts) -> Iterator[str]:
+    """What each source of a mixture gives to train."""
+    sources, shares = counts.sources or {}, counts.shares()
+    width = max(map(len, sources), default=0)
+    digits = max((len(f"{each.train_tokens:,}") for each in sources.values()), default=0)
+    for name, each in sources.items():
+        tokens = f"{each.train_tokens:{digits},} tokens, {shares[name]:6.1%} of train"
+        yield f"  source   {name:{width}}  {tokens}, {each.epochs:,.2f} epochs"

@@ -1,10 +1,9 @@
 """What --dry-run prints."""
 
 import json
-from dataclasses import asdict
 
 from corpusmill.cli.terminal import notice, size, visible
-from corpusmill.cli.views.funnel import count_lines
+from corpusmill.cli.views.funnel import count_lines, source_lines
 from corpusmill.cli.views.listing import show_records
 from corpusmill.cli.views.wording import share
 from corpusmill.dataset.decoding.options import SourceOptions
@@ -12,12 +11,16 @@ from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.inspecting.examine import examine
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.preview import preview
+from corpusmill.pipelines.preview import Preview, preview, preview_sources
+from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.containers import TFRECORD
+from corpusmill.transforms.staging.source_counts import epoch_notices
 
 
 def show_preview(job: Job, *, as_json: bool) -> None:
+    if job.source:
+        return _show_sources(job, as_json)
     found = preview(job)
     for text in found.notices:
         notice(text)
@@ -29,8 +32,37 @@ def show_preview(job: Job, *, as_json: bool) -> None:
             reason: [each._asdict() for each in some] for reason, some in found.examples.items()
         }
         estimate |= {"examples": shown} if shown else {}
-        print(json.dumps(estimate | {"sample": asdict(found.counts), "scale": found.scale}))
+        print(json.dumps(estimate | {"sample": found.counts.as_json(), "scale": found.scale}))
         return
+    _show_sample(found, job)
+    print(f"Estimate: {plural(records, 'record')}, {size(stored)}{_caveat(job)}")
+
+
+def _show_sources(job: Job, as_json: bool) -> None:
+    found = preview_sources(job)
+    mixture = Counts(sources={name: estimate for name, (_, estimate) in found.items()})
+    shares, sources, records, stored = mixture.shares(), {}, 0, 0
+    for name, (each, estimate) in found.items():
+        for text in (*each.notices, *epoch_notices(name, estimate.epochs)):
+            notice(text)
+        records += estimate.records
+        stored += each.record_bytes * estimate.records // (each.counts.records or 1)
+        taken = {"train_tokens": estimate.train_tokens, "epochs": estimate.epochs}
+        sample = {"sample": each.counts.as_json(), "scale": each.scale}
+        sources[name] = taken | {"share": shares[name]} | sample
+        if not as_json:
+            print(f"Source {name}")
+            _show_sample(each, job.source_jobs[name])
+            print()
+    if as_json:
+        whole = {"status": "dry run", "records": records, "bytes": stored}
+        print(json.dumps(whole | {"sources": sources}))
+    else:
+        print(f"Estimate: {plural(records, 'record')}, {size(stored)}{_caveat(job)}")
+        print(*source_lines(mixture), sep="\n")
+
+
+def _show_sample(found: Preview, job: Job) -> None:
     if first := found.first:
         source = Source(
             RecordSource(()), SourceOptions.checked({}), found.schema, found.kit, job.layout
@@ -45,6 +77,9 @@ def show_preview(job: Job, *, as_json: bool) -> None:
     if found.kit.spec:
         print(f"  unknown  {share(found.unknown_rate, 1)} of the tokens")
         print(f"  padding  {share(found.padding_rate, 1)} of the records' ids")
+
+
+def _caveat(job: Job) -> str:
     before = [
         flag
         for flag, on in (
@@ -55,5 +90,4 @@ def show_preview(job: Job, *, as_json: bool) -> None:
         if on
     ]
     caveat = f", before {' and '.join(before)}" if before else ""
-    caveat = " as TFRecord" * (job.container != TFRECORD) + caveat
-    print(f"Estimate: {plural(records, 'record')}, {size(stored)}{caveat}. Nothing was written.")
+    return " as TFRecord" * (job.container != TFRECORD) + f"{caveat}. Nothing was written."

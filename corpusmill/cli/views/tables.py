@@ -10,7 +10,7 @@ from corpusmill.cli.views.funnel import funnel
 from corpusmill.cli.views.wording import clip, label, number, one_line, share, span
 from corpusmill.dataset.inspecting.distributions import PERCENTILES, Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
-from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.counts import REPEATED_ROWS, REPEATED_TOKENS, Counts
 from corpusmill.schemas.wording import counted, plural
 
 _PROTOS = {"example": "Example", "sequence": "SequenceExample"}
@@ -156,6 +156,9 @@ def flow(found: Inspection) -> Table:
         return Table([], [])
     counts = dataset.manifest.counts
     steps = [("read", counts.rows_read, counts.tokens_read)]
+    if REPEATED_ROWS in counts.notes:
+        steps.append(("repeated", counts.notes[REPEATED_ROWS], counts.notes[REPEATED_TOKENS]))
+    all_rows, all_tokens = sum(step[1] for step in steps), sum(step[2] for step in steps)
     for reason, _ in funnel(counts, dataset.manifest.job.get("step", ())):
         dropped = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
         steps.append((f"dropped: {one_line(reason)}", *dropped))
@@ -163,12 +166,14 @@ def flow(found: Inspection) -> Table:
     width = 3 if counts.tokens_read else 2
     rows = [[name, f"{rows:,}", f"{tokens:,}"][:width] for name, rows, tokens in steps]
     # Each bar is the larger of its two shares, since a step may take rows, tokens or both.
-    bars = [
-        max(rows / (counts.rows_read or 1), tokens / (counts.tokens_read or 1))
-        for _, rows, tokens in steps
-    ]
+    bars = [max(rows / (all_rows or 1), tokens / (all_tokens or 1)) for _, rows, tokens in steps]
     if counts.tokens_read:
-        bars[-1] = counts.tokens_written / counts.tokens_read
+        bars[-1] = counts.tokens_written / all_tokens
+    for name, part in counts.shares().items():
+        own = (counts.sources or {})[name]
+        label = f"of {one_line(name)}: {part:.1%} of train, {own.epochs:,.2f} epochs"
+        rows.append([label, f"{own.rows_written:,}", f"{own.tokens_written:,}"])
+        bars.append(own.tokens_written / (all_tokens or 1))
     headers = ["all splits" if found.source.options.split else "build", "rows", "tokens"]
     return Table(headers[:width], rows, range(1, width), bars, _outcome(counts))
 

@@ -137,6 +137,15 @@ def admit(
     return admitted
 
 
+def tokens_admitted(
+    sides: Sequence[Lists], rooms: Sequence[int | None], too_long: str | None = "truncate"
+) -> np.ndarray:
+    """The tokens of each row that `admit` keeps, given the room for them on each side."""
+    read = [lists.lengths(side) for side in sides]
+    kept = np.sum([sizes.clip(0, room) for sizes, room in zip(read, rooms, strict=True)], axis=0)
+    return np.where((kept < sum(read)) & (too_long == "drop"), 0, kept)
+
+
 def too_long_notices(counts: Counts, noun: str, length: str) -> list[str]:
     """A notice where --length cut or dropped more than one row in twenty."""
     cut, dropped = counts.notes.get(TRUNCATED_ROWS, 0), counts.rows_dropped.get(TOO_LONG, 0)
