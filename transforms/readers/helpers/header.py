@@ -11,7 +11,7 @@ from corpusmill.transforms.readers.helpers.columns import fold, is_number
 
 ABOVE_HEADER = "lines above the header"
 DOUBTFUL = "headers that may be data; if so, add --format csv-noheader or tsv-noheader"
-BY_NUMBER = "headers that were not read as rows, as --format says; csv-noheader reads them"
+BY_NUMBER = "headers that --format implies; for a file with none, use csv-noheader or tsv-noheader"
 
 _TITLE_ROWS = 20
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
