@@ -16,7 +16,7 @@ from corpusmill.schemas.tfrecord import framing
 
 Compression = Literal["none", "gzip", "zlib"]  # of a TFRecord file
 SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zlib")
-FAULTS: tuple[type[Exception], ...] = (
+FAULTS: tuple[Any, ...] = (
     *(OSError, EOFError, zlib.error, igzip_lib.IsalError, lzma.LZMAError, zstd.ZstdError),
 )
 DECOMPRESSORS: dict[str, Callable[[], Any]] = {

@@ -21,7 +21,7 @@ class Reading:
     encoding: str | None = None
     document: Literal["file", "paragraph", "line"] = "file"
     # The columns that the recipe takes, as the user wrote them; none means all. They help to
-    # find a header, and a number among them means that there is no header.
+    # find a header, or to tell that there is none.
     columns: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()  # more that it takes where a file has them
     keys: tuple[str, ...] = ()  # more that are taken, for --holdout-key and --id
