@@ -27,6 +27,14 @@ def values(lists: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return to_numpy(whole(lists).flatten())
 
 
+def leaves(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The innermost items of lists of any depth, and the bounds of each row's among them."""
+    bounds = np.arange(len(column) + 1)
+    while pa.types.is_large_list(column.type) or pa.types.is_list(column.type):
+        bounds, column = offsets(column)[bounds], column.flatten()
+    return column, bounds
+
+
 def bounds_of(sizes: np.ndarray) -> np.ndarray:
     bounds = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=bounds[1:])

@@ -70,3 +70,7 @@ class Schema:
 
 def list_key(name: str) -> str:
     return f"{name}[]"
+
+
+def by_key(context: Records, feature_lists: Records) -> Records:
+    return context | {list_key(name): column for name, column in feature_lists.items()}

@@ -58,7 +58,7 @@ def _stacked(values: Sequence[Any], output: Output, length: int | None = None) -
     stacked.fill(output.padding)
     for number, each in enumerate(arrays):
         if each.size:
-            stacked[(number, *map(slice, each.shape), ...)] = each
+            stacked[number : number + 1][:, *map(slice, each.shape)] = each
     return stacked
 
 

@@ -18,7 +18,7 @@ from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES, read_payloads
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.containers import TFRECORD, container_class
-from corpusmill.transforms.containers.container import RESTORE, OpenShard
+from corpusmill.transforms.containers.container import RESTORE, OpenShard, damaged_index
 
 OnLost = Callable[[Lost], None]
 
@@ -180,7 +180,6 @@ class TFRecordFile(RecordFile):
         return WHOLE
 
     def _indexed_bounds(self, index: str) -> Iterator[np.ndarray]:
-        damaged = DataError("the index is damaged, or is another shard's", RESTORE, file=index)
         reached, count, rest = 0, 0, b""
         with storage.open_read(index) as stream:
             while piece := stream.read(BATCH_BYTES):
@@ -188,12 +187,12 @@ class TFRecordFile(RecordFile):
                 try:
                     offsets, sizes = np.fromstring(lines, np.int64, sep=" ").reshape(-1, 2).T
                 except ValueError:
-                    raise damaged from None
+                    raise damaged_index(index) from None
                 bounds = np.concatenate([[reached], offsets + sizes])
                 too_short = (sizes < framing.OVERHEAD).any()
                 if not newline or too_short or (bounds[:-1] != offsets).any():
-                    raise damaged
+                    raise damaged_index(index)
                 reached, count = int(bounds[-1]), count + len(sizes)
                 yield bounds
         if rest or (reached, count) != (self.size, self.records):
-            raise damaged
+            raise damaged_index(index)

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from fractions import Fraction
 from numbers import Real
 from typing import Any, Self, TypeAlias
 
@@ -70,14 +71,19 @@ def stream(
     order = Order(list(map(len, sequences.values())), list(weights.values()), int(seed))
     stop = sys.maxsize // int(batch_size)
     if epochs is not None:
-        stop = bisect_right(range(stop), epochs, key=lambda n: order.epochs(n * batch_size)) - 1
+        stop = (
+            bisect_right(
+                range(stop), Fraction(int(epochs)), key=lambda n: order.epochs(n * int(batch_size))
+            )
+            - 1
+        )
     own = int(batch_size) // int(world_size)
     size = max(sum(file.size for file in sets[p].files) / len(sequences[p]) for p in sets)
     batches = _Batches(
         sequences, selection, order, int(batch_size), slice(rank * own, rank * own + own)
     )
     ahead = min(math.ceil(_AHEAD_BYTES / (size * own)), _AHEAD_STEPS)
-    return Stream(batches, range(start, stop), ahead)
+    return Stream(batches, range(int(start), stop), ahead)
 
 
 class Stream(Iterator[Batch]):

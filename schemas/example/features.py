@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Feature, Kind
+from corpusmill.schemas.strings import mask_of
 from corpusmill.schemas.wording import plural
 
 FIELDS: dict[Kind, int] = {"bytes": 1, "float": 2, "int64": 3}  # of tf.train.Feature
@@ -124,7 +124,7 @@ def unnest(column: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray | None]:
 def valid(column: pa.Array) -> np.ndarray:
     if column.null_count in (0, len(column)):
         return np.full(len(column), not column.null_count)
-    return lists.to_numpy(pc.is_valid(column).cast(pa.uint8())).astype(bool)
+    return mask_of(column.is_valid())
 
 
 def pack(feature: Feature, items: pa.Array, groups: np.ndarray) -> pa.LargeBinaryArray:

@@ -1,4 +1,4 @@
-"""`load` and `records` on a real S3 server and on a Cloud Storage emulator."""
+"""`load`, `records` and `stream` on a real S3 server and on a Cloud Storage emulator."""
 
 import pickle
 
@@ -7,6 +7,7 @@ import pytest
 import corpusmill
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Feature, Schema
+from tests.dataset.decoding.files import lm, objects
 from tests.dataset.shards import write_dataset
 
 pytestmark = pytest.mark.slow
@@ -29,3 +30,17 @@ def test_a_dataset_and_a_glob(bucket, tmp_path, compression):
     bucket.put(f"set/{shard.name}", shard.read_bytes()[:-1])
     with pytest.raises(DataError, match="the manifest says"):
         corpusmill.load(f"{bucket.url}/set")
+
+
+@pytest.mark.parametrize("container", ["tfrecord", "arrayrecord", "parquet", "megatron"])
+def test_each_container_is_built_streamed_and_decoded_on_a_store(s3, tmp_path, container):
+    options = {"container": container, "packing": "none", "length": None, "shards": 3}
+    local, remote = lm(tmp_path, **options), lm(tmp_path, **options, output=f"{s3.url}/set")
+    assert remote.manifest.shards == local.manifest.shards
+    here, there = (corpusmill.stream(x.folder, batch_size=8, epochs=1) for x in (local, remote))
+    assert [each["text"].tolist() for each in there] == [each["text"].tolist() for each in here]
+    assert objects(remote.folder) == objects(local.folder)
+    stale = corpusmill.records(remote.folder)
+    lm(tmp_path, ["other"] * 40, **options, output=remote.folder, overwrite=True)
+    with pytest.raises(DataError, match="was rebuilt"):
+        stale[20]

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.dataset.record_file import RecordFile
-from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.extras import import_extra
 from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard
 
 _WRITING = "group_size:1,uncompressed,max_parallelism:1"
@@ -89,9 +90,4 @@ def _reader(path: str, version: tuple[int, ...]) -> Any:
 
 
 def _library() -> Any:
-    try:
-        from array_record.python import array_record_module
-    except ImportError:
-        fix = "Install it: pip install 'corpusmill[arrayrecord]'"
-        raise UsageError("ArrayRecord shards need the array-record package", fix) from None
-    return array_record_module
+    return import_extra("array_record.python.array_record_module", "arrayrecord", "ArrayRecord")

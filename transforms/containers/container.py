@@ -74,6 +74,10 @@ class Container(ABC):
         """The file has a `path`, the path of its `index`, and its `dataset`."""
 
 
+def damaged_index(path: str) -> DataError:
+    return DataError("the index is damaged, or is another shard's", RESTORE, file=path)
+
+
 def read_ranges(path: str, ranges: Sequence[Sequence[int]]) -> list[bytes]:
     """The bytes of each (start, size) of a file. Those that adjoin are read together."""
     joined: list[list[int]] = []

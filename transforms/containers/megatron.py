@@ -10,10 +10,15 @@ import pyarrow as pa
 from corpusmill import storage
 from corpusmill.dataset.record_file import RecordFile
 from corpusmill.schemas import lists, wire
-from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.schema import Records
-from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard, read_ranges
+from corpusmill.transforms.containers.container import (
+    Container,
+    OpenShard,
+    damaged_index,
+    read_ranges,
+)
 
 # The magic, the version, the ids' type, the sequences, and the documents' bounds among them.
 # Three arrays follow: each sequence's length, each one's offset, and those bounds.
@@ -77,7 +82,7 @@ class _Open(OpenShard):
         header = storage.read_bytes(self._index, 0, _HEADER.size).ljust(_HEADER.size, b"\0")
         magic, version, code, self._count, _ = _HEADER.unpack(header)
         if (magic, version, self._count) != (_MAGIC, 1, file.records) or code not in _TYPES:
-            raise self._damaged()
+            raise damaged_index(self._index)
         self._type = _TYPES[code]
 
     def __len__(self) -> int:
@@ -88,7 +93,7 @@ class _Open(OpenShard):
         starts = self._entries(_HEADER.size + 4 * self._count, "<i8", numbers)
         sizes = lengths * self._type.itemsize
         if lengths.min() < 1 or starts.min() < 0 or (starts > self._size - sizes).any():
-            raise self._damaged()
+            raise damaged_index(self._index)
         data = b"".join(read_ranges(self._path, np.stack([starts, sizes], axis=1).tolist()))
         ids = lists.from_lengths(np.frombuffer(data, self._type), lengths)
         return encode_records(self._schema, {self._schema.features[0].key: ids}).to_pylist()
@@ -97,6 +102,3 @@ class _Open(OpenShard):
         size = np.dtype(kind).itemsize
         found = read_ranges(self._index, [(start + size * n, size) for n in numbers])
         return np.frombuffer(b"".join(found), kind).astype(np.int64)
-
-    def _damaged(self) -> DataError:
-        return DataError("the index is damaged, or is another shard's", RESTORE, file=self._index)

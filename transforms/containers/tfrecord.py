@@ -17,7 +17,13 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import SUFFIXES, Compression
 from corpusmill.schemas.tfrecord import framing
 from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES
-from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard, read_ranges
+from corpusmill.transforms.containers.container import (
+    RESTORE,
+    Container,
+    OpenShard,
+    damaged_index,
+    read_ranges,
+)
 
 _BLOCK = 256  # lines of an index that are parsed together
 _KEPT_BLOCKS = 1 << 13  # 35 MB
@@ -100,7 +106,7 @@ class _Indexed(OpenShard):
                 self._count, offset = self._count + len(ends), offset + len(piece)
         self._marks, self._digest = np.concatenate([*marks, [offset]]), digest.hexdigest()
         if (self._digest, self._count) != (file.shard.index.sha256, file.records):
-            raise _damaged(file.index)
+            raise damaged_index(file.index)
 
     def __len__(self) -> int:
         return self._count
@@ -123,7 +129,7 @@ def _lines(index: str, digest: str, start: int, end: int, count: int, most: int)
         lines = np.fromstring(text, np.int64, sep=" ").reshape(count, 2)
         if lines.min() >= 0 and lines.max() <= most:
             return lines
-    raise _damaged(index)
+    raise damaged_index(index)
 
 
 def _payloads(path: str, numbers: Sequence[int], ranges: Sequence[Sequence[int]]) -> list[bytes]:
@@ -134,7 +140,3 @@ def _payloads(path: str, numbers: Sequence[int], ranges: Sequence[Sequence[int]]
             what = f"record {number} at offset {start} is damaged"
             raise DataError(f"{what}: its length or its checksum is wrong", RESTORE, file=path)
     return [data[framing.HEADER : -framing.FOOTER] for data in records]
-
-
-def _damaged(index: str) -> DataError:
-    return DataError("the index is damaged, or is another shard's", RESTORE, file=index)

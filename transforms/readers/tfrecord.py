@@ -9,7 +9,7 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.grouping import RecordGroup, group_records
 from corpusmill.schemas.payloads import Payloads
-from corpusmill.schemas.schema import list_key
+from corpusmill.schemas.schema import by_key
 from corpusmill.schemas.tfrecord.scanning import find_record, read_payloads
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.helpers import columns
@@ -27,7 +27,7 @@ class RecordBatch(TableBatch):
     """Its columns are the features that its rows have, in the order of first appearance."""
 
     def __init__(self, first: int, group: RecordGroup) -> None:
-        found = group.context | {list_key(name): x for name, x in group.feature_lists.items()}
+        found = by_key(group.context, group.feature_lists)
         names = sorted(found, key=lambda name: (_first_row(found[name]), name))
         lines = np.arange(group.start, group.stop) + first
         rows = pa.table({name: found[name] for name in names} or {"": pa.nulls(len(lines))})

@@ -48,10 +48,9 @@ class CharacterBag:
         self.counts = np.zeros(_CODE_POINTS, np.int64)
 
     def add(self, texts: pa.Array, sign: int) -> None:
-        while pa.types.is_large_list(texts.type) or pa.types.is_list(texts.type):
-            texts = texts.flatten()
+        texts = lists.leaves(lists.whole(texts))[0]
         if is_text(texts.type):
-            data = bytes(wire.contents(lists.whole(texts).drop_null().cast(pa.large_string())))
+            data = bytes(wire.contents(texts.drop_null().cast(pa.large_string())))
             found = np.bincount(np.frombuffer(data.decode().encode("utf-32-le"), "<u4"))
             self.counts[: len(found)] += sign * found
 

@@ -10,7 +10,9 @@ import pyarrow as pa
 from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.schemas import lists, tensors
 from corpusmill.schemas.errors import UsageError, suggest
+from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import RAW_DTYPES, Feature, Raw, Records, Schema
+from corpusmill.transforms.exporters.json_values import with_nulls
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 _USUAL_NAMES = re.compile(
@@ -53,34 +55,32 @@ def choose_ids(features: Sequence[Feature]) -> str:
 
 def detokenize(ids: pa.Array, tokenizer: Tokenizer) -> pa.Array:
     """Each record's ids, however they are nested, as text without the padding at its end."""
-    bounds, items = lists.offsets(ids), ids.flatten()
-    while pa.types.is_large_list(items.type):
-        bounds, items = lists.offsets(items)[bounds], items.flatten()
+    items, bounds = lists.leaves(ids)
     values = lists.to_numpy(items).astype(np.int64) if len(items) else np.zeros(0, np.int64)
     keep = values != _IGNORED
     if tokenizer.pad is not None:
         real = lists.bounds_of(keep & (values != tokenizer.pad))
         keep &= real[:-1] < np.repeat(real[bounds[1:]], np.diff(bounds))
     texts = tokenizer.decode(lists.from_offsets(values[keep], lists.bounds_of(keep)[bounds]))
-    if not ids.null_count:
-        return texts
-    import pyarrow.compute as pc
-
-    return pc.if_else(ids.is_valid(), texts, pa.nulls(len(texts), texts.type))
+    return with_nulls(texts, ids)
 
 
-def unpacked(feature: Feature, records: Records, index: int) -> np.ndarray | None:
-    """One record's raw tensor. Raises ValueError where its size or stored shape disagrees."""
+def unpacked(feature: Feature, records: Records, batch: Payloads, index: int) -> np.ndarray | None:
+    """One record's raw tensor. Raises where its size or its stored shape disagrees."""
     assert feature.raw
     stored = records[feature.key][index].as_py()
     if not stored:
         return None
-    if len(stored) > 1 or not isinstance(stored[0], bytes):
-        raise ValueError("it is not one bytes value")
     beside = feature.raw.shape_feature or _shape_feature(feature.name, records)
     shape = records[beside][index].as_py() if beside and beside in records else None
     integers = shape is not None and all(isinstance(size, int) for size in shape)
-    return tensors.unpack(feature.raw, stored[0], shape if integers else None)
+    try:
+        if len(stored) > 1 or not isinstance(stored[0], bytes):
+            raise ValueError("it is not one bytes value")
+        return tensors.unpack(feature.raw, stored[0], shape if integers else None)
+    except ValueError as error:
+        fix = "Give --raw the type and the shape that it was written with."
+        raise batch.error(index, f"has {feature.name!r}, but {error}", fix) from None
 
 
 def _shape_feature(name: str, names: Collection[str]) -> str | None:

@@ -11,11 +11,12 @@ from corpusmill.dataset.decoding.parts import RecordPart
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.record_file import OnLost, Range, RecordFile
 from corpusmill.schemas.errors import DataError
-from corpusmill.schemas.example.inference import Survey
+from corpusmill.schemas.example.features import valid
+from corpusmill.schemas.example.grouping import group_records
 from corpusmill.schemas.example.parsing import BadRecord, parse_good_records, parse_records
-from corpusmill.schemas.example.strict import Message, parse_strictly
+from corpusmill.schemas.example.schemaless import kind_of
 from corpusmill.schemas.payloads import Payloads
-from corpusmill.schemas.schema import Records, Schema
+from corpusmill.schemas.schema import Records, Schema, by_key
 from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.transforms.recipes.recipe import Span
 
@@ -129,14 +130,12 @@ class PartReader:
 
 def _check_no_others(schema: Schema, batch: Payloads) -> None:
     """The parser passes over features that the schema, which came from a sample, does not have."""
-    known, survey = {(each.sequence, each.name) for each in schema.features}, Survey()
-    survey.add(batch.payloads)
-    for each in survey.listed():
-        if each.kinds and (each.sequence, each.name) not in known:
-            messages = (parse_strictly(one) or Message() for one in batch.payloads.to_pylist())
-            has = [each.name in (*one.context, *one.feature_lists) for one in messages]
-            what = f"has a feature {each.name!r}, which the first records do not"
-            raise batch.error(has.index(True), what, _AS_IT_IS)
+    known = {each.key for each in schema.features}
+    for group in group_records(batch.payloads, as_sequences=True, unset_is_null=True):
+        for key, column in by_key(group.context, group.feature_lists).items():
+            if key not in known and kind_of(column):
+                what = f"has a feature {key!r}, which the first records do not"
+                raise batch.error(group.start + int(valid(column).argmax()), what, _AS_IT_IS)
 
 
 def _last(schema: Schema, batches: Iterable[Payloads]) -> Records | None:

@@ -13,7 +13,7 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.grouping import RecordGroup, group_records
 from corpusmill.schemas.payloads import Payloads
-from corpusmill.schemas.schema import Feature, Records, Schema, list_key
+from corpusmill.schemas.schema import Feature, Records, Schema, by_key, list_key
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.exporters import json_values
 
@@ -56,9 +56,7 @@ def text_schema(source: Source) -> Schema:
 
 def text_column(feature: Feature, records: Records, batch: Payloads, source: Source) -> pa.Table:
     column = _converted(feature, records, batch, source, spell=True)
-    while pa.types.is_large_list(column.type):
-        column = column.flatten()
-    return _table({"text": column.drop_null()}, 0)
+    return _table({"text": lists.leaves(column)[0].drop_null()}, 0)
 
 
 def plain_lines(rows: pa.Table) -> pa.Array:
@@ -71,7 +69,7 @@ def as_base64(batch: Payloads) -> pa.Table:
 
 
 def _shown(group: RecordGroup, batch: Payloads, source: Source) -> pa.Table:
-    records = group.context | {list_key(name): each for name, each in group.feature_lists.items()}
+    records = by_key(group.context, group.feature_lists)
     shown = dict(records)
     for feature in source.schema.features if source.schema else ():
         if feature.key in records:
@@ -91,23 +89,14 @@ def _converted(
     spell = feature.tokens and (spell or bool(options.tokenizer or options.text))
     if feature.raw and (spell or any(each.startswith(f"{feature.name}:") for each in options.raw)):
         column = _tensors(feature, records, batch, source)
-    items = column.type
-    while pa.types.is_large_list(items):
-        items = items.value_type
-    if spell and pa.types.is_integer(items):
+    if spell and pa.types.is_integer(lists.leaves(column[:0])[0].type):
         return features.detokenize(column, source.kit.tokenizer)
     return column
 
 
 def _tensors(feature: Feature, records: Records, batch: Payloads, source: Source) -> pa.Array:
     assert feature.raw and source.schema
-    tensors = []
-    for index in range(len(batch)):
-        try:
-            tensors.append(features.unpacked(feature, records, index))
-        except ValueError as error:
-            fix = "Check the type and the shape in --raw."
-            raise batch.error(index, f"has another {feature.name!r}: {error}", fix) from None
+    tensors = [features.unpacked(feature, records, batch, n) for n in range(len(batch))]
     stored = source.schema.find(feature.raw.shape_feature or "")
     present = [np.atleast_1d(each) for each in tensors if each is not None]
     usual = stored.length if stored and stored.length else len(feature.raw.shape)

@@ -91,14 +91,6 @@ def examine(
     return record
 
 
-def tensor_of(feature: Feature, records: Records, batch: Payloads, index: int) -> np.ndarray | None:
-    try:
-        return unpacked(feature, records, index)
-    except ValueError as error:
-        fix = "Give --raw the type and the shape that it was written with."
-        raise batch.error(index, f"has {feature.name!r}, but {error}", fix) from None
-
-
 def _count(source: Source) -> int:
     return sum(file.count() for file in source.records.files)
 
@@ -126,7 +118,7 @@ def _explain(
     found: Field, feature: Feature, columns: Records, source: Source, one: Payloads
 ) -> None:
     if feature.raw:
-        found.tensor = tensor_of(feature, columns, one, 0)
+        found.tensor = unpacked(feature, columns, one, 0)
     if not feature.tokens or not found.values or not source.kit.spec:
         return
     flat = found.tensor if feature.raw else columns[feature.key][0].values.to_pylist()

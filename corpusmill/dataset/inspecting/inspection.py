@@ -31,20 +31,25 @@ Balance = Mapping[str | None, Counter[Any]]
 """How often each label occurs, by split."""
 
 
-@dataclass(frozen=True)
-class Group:
-    """A split's files, or those whose names give no split."""
-
-    name: str | None
+class _Totals:
     files: list[RecordFile]
 
     @property
     def records(self) -> int | None:
-        return _total([file.records for file in self.files])
+        counts = [file.records for file in self.files]
+        return None if None in counts else sum(count or 0 for count in counts)
 
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+
+@dataclass(frozen=True)
+class Group(_Totals):
+    """A split's files, or those whose names give no split."""
+
+    name: str | None
+    files: list[RecordFile]
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class FeatureFacts:
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(_Totals):
     source: Source
     files: list[RecordFile]  # each with its count of records, unless a sample left it uncounted
     read: int  # the records behind the figures
@@ -86,14 +91,6 @@ class Inspection:
     labels: dict[str, Balance]
     samples: list[Record]
     notices: list[str]
-
-    @property
-    def records(self) -> int | None:
-        return _total([file.records for file in self.files])
-
-    @property
-    def size(self) -> int:
-        return sum(file.size for file in self.files)
 
     @property
     def splits(self) -> list[Group]:
@@ -167,10 +164,6 @@ def _groups(files: list[RecordFile]) -> list[Group]:
     for file in files:
         groups.setdefault(file.split, Group(file.split, [])).files.append(file)
     return list(groups.values())
-
-
-def _total(counts: list[int | None]) -> int | None:
-    return None if None in counts else sum(count or 0 for count in counts)
 
 
 def _reading(source: Source) -> tuple[str | None, set[str]]:

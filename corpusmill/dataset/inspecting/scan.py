@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from corpusmill.dataset.decoding.features import unpacked
 from corpusmill.dataset.decoding.source import Source
-from corpusmill.dataset.inspecting.examine import tensor_of
 from corpusmill.dataset.inspecting.values import Values
 from corpusmill.schemas import limits, wire
 from corpusmill.schemas.example.inference import FeatureSurvey, Survey, tally
 from corpusmill.schemas.example.parsing import BadRecord, parse_good_records, parse_records
 from corpusmill.schemas.example.schemaless import kind_of
 from corpusmill.schemas.payloads import Payloads
-from corpusmill.schemas.schema import Feature, Kind, Records, list_key
+from corpusmill.schemas.schema import Feature, Kind, Records, by_key
 
 _RESTORE = "The shard does not fit its manifest. `corpusmill verify` checks the whole dataset."
 
@@ -41,7 +41,7 @@ class Scan:
         for feature in self._known.values() if source.options.raw else ():
             if feature.raw and feature.key in records:
                 for index in range(len(records[feature.key])):
-                    tensor_of(feature, records, batch, index)
+                    unpacked(feature, records, batch, index)
         if source.recipe and source.schema:
             if not source.records.dataset:
                 records, _ = parse_good_records(source.schema, batch.payloads)
@@ -75,8 +75,7 @@ class Scan:
         columns = own.add(batch.payloads)
         self.survey += own
         if columns:
-            stepped = {list_key(name): each for name, each in columns.feature_lists.items()}
-            return columns.context | stepped
+            return by_key(columns.context, columns.feature_lists)
         schema = replace(own, others=0).schema(skip_mixed=True)
         return parse_good_records(schema, batch.payloads)[0] if schema.features else {}
 

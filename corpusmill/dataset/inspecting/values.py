@@ -53,7 +53,7 @@ class Values:
 
     def add(self, records: Records, split: str | None) -> None:
         column, raw = records[self.feature.key], self.feature.raw
-        items, bounds = leaves(column)
+        items, bounds = lists.leaves(column)
         if self.feature.kind == "bytes" and not raw:
             self._add_bytes(items)
         else:
@@ -93,18 +93,10 @@ class Values:
         self.choices = None
 
 
-def leaves(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The innermost items, and the bounds of each record's among them."""
-    bounds, items = lists.offsets(column), column.flatten()
-    if pa.types.is_large_list(items.type):
-        return items.flatten(), lists.offsets(items)[bounds]
-    return items, bounds
-
-
 def numbers_of(
     feature: Feature, items: pa.Array, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`leaves` as NumPy numbers; raw tensors are laid flat."""
+    """`lists.leaves` as NumPy numbers; raw tensors are laid flat."""
     if not feature.raw:
         return lists.to_numpy(items) if len(items) else np.zeros(0, np.int64), bounds
     dtype = np.dtype(feature.raw.dtype).newbyteorder("<")

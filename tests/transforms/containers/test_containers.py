@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import corpusmill
+from corpusmill import extend
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
-from corpusmill.transforms.containers import parquet
+from corpusmill.transforms.containers import CONTAINERS, parquet
 from tests.dataset.decoding.files import DOCUMENTS, in_parts, jsonl, lm, objects
 from tests.dataset.every_recipe import LAYOUTS, build_layout
 from tests.engines.servers import engine
@@ -129,6 +130,30 @@ def test_damage_is_found(dataset):
 def test_what_a_container_cannot_hold_is_refused_with_the_job(recipe, options, said):
     with pytest.raises(UsageError, match=said):
         corpusmill.Job(recipe=recipe, input="a", output="b", tokenizer="bytes", **options)
+
+
+class HexLines(extend.Container):
+    suffix = ".hex"
+
+    def write(self, batches, shard, index):
+        for batch in batches:
+            shard.write("".join(f"{each.hex()}\n" for each in batch.to_pylist()).encode())
+
+    @classmethod
+    def open(cls, file):
+        return OpenLines(Path(file.path).read_text().splitlines())
+
+
+class OpenLines(list, extend.OpenShard):
+    def take(self, numbers):
+        return [bytes.fromhex(self[n]) for n in numbers]
+
+
+def test_a_container_from_outside(tmp_path, monkeypatch):
+    monkeypatch.setitem(CONTAINERS, "hex", (f"{__name__}:HexLines", ""))
+    folder = lm(tmp_path, container="hex", shards=2, shuffle=True, packing="none", length=99).folder
+    assert sorted(row["text"] for row in objects(folder)) == sorted(DOCUMENTS)
+    assert Path(folder, "train-00001.hex").exists() and main("verify", folder).returncode == 0
 
 
 def pairs(folder):

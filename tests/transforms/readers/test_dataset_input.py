@@ -10,7 +10,7 @@ from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.helpers import decoded
 from corpusmill.transforms.recipes.helpers import documents
 from tests.dataset.decoding.files import DOCUMENTS, example, jsonl, lm, printed
-from tests.dataset.every_recipe import build_layout
+from tests.dataset.every_recipe import TEMPLATED, build_layout
 from tests.dataset.shards import framed
 from tests.jobs import build, main, outcome, rows, shard_bytes
 
@@ -69,6 +69,7 @@ def test_shuffled_whole_documents_are_taken_and_cut_ones_are_noted(tmp_path):
     ("name", "recipe", "options"),
     [
         ("seq2seq", "seq2seq", {"inputs": "inputs", "targets": "targets"}),
+        ("chat", "chat", {"chat_template": TEMPLATED["chat_template"]}),
         ("classify", "classify", {"label": "topic"}),
     ],
 )
