@@ -172,6 +172,11 @@ def test_a_large_page_is_a_bad_row_and_a_large_video_is_not_a_page():
         assert fates(members([*large, PAGES[0]])) == ["not a page", None, None, TEXTS[0]]
 
 
+def test_a_page_that_nests_without_end_has_no_text():
+    wide, deep = page("<br>" * 5000 + "Wide."), page("<div>" * 5000 + "Deep.")
+    assert fates(record(wide) + record(deep)) == ["Wide.", "no text"]
+
+
 def test_a_batch_that_is_passed_over_is_not_extracted():
     extract = mock.Mock(return_value="text")
     with mock.patch.dict(pages.EXTRACTORS, fast=extract), reading.batch_bytes(1):

@@ -103,3 +103,12 @@ def test_clusters_are_scipys_components(pairs):
         for some in np.array_split(edges, 7):
             found.add(some)
     assert found.followers().tolist() == [pair for pair in wanted if pair[0] != pair[1]]
+
+
+def test_the_hashes_that_datasets_store_do_not_change():
+    text = "Le Café du moulin, ouvert en 1902, sert 磨坊 pain et thé chaque matin."
+    assert band_keys([text, "Short"])[:, [0, 13]].tolist() == [
+        [11632145251036164362, 15792148559526373649],
+        [12173980967927456418, 459736855497585584],
+    ]
+    assert plain_words([text], numbers=True).ngrams(12)[1][0] == 17000980700827022942

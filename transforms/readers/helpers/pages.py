@@ -10,6 +10,7 @@ from corpusmill.schemas.extras import import_extra
 
 # trafilatura can download pages too, and on import it asks for a proxy library.
 warnings.filterwarnings("ignore", "SOCKS support in urllib3")
+_DEEPEST = 1000  # elements within elements
 # What these names mean on the web.
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 
@@ -47,7 +48,13 @@ def _precise(html: str) -> str:
 
 def _fast(html: str) -> str:
     extract = library("resiliparse.extract.html2text").extract_plain_text
-    return extract(html, main_content=True, list_bullets=False, alt_texts=False)
+    tree = library("resiliparse.parse.html").HTMLTree.parse(html)
+    # Its time grows with the square of the depth. trafilatura finds no text in such a page either.
+    level = [tree.document] if html.count("<") > 4 * _DEEPEST else []
+    for _ in range(_DEEPEST):
+        if not (level := [child for node in level for child in node.child_element_nodes]):
+            return extract(tree, main_content=True, list_bullets=False, alt_texts=False)
+    return ""
 
 
 EXTRACTORS: dict[str, Callable[[str], str]] = {"precise": _precise, "fast": _fast}

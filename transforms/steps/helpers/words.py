@@ -70,7 +70,7 @@ def plain_words(texts: Sequence[str], *, numbers: bool) -> Words:
 
     Datasets store hashes of these, so a change here hides their rows from later additions.
     """
-    folded = [unicodedata.normalize("NFKD", text).casefold() for text in texts]
+    folded = list(map(_fold, texts))
     return _words(folded, _split_plain if numbers else _split_without_numbers)
 
 
@@ -79,6 +79,12 @@ def mix(values: np.ndarray) -> np.ndarray:
     values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
     values = (values ^ (values >> 27)) * 0x94D049BB133111EB
     return values ^ (values >> 31)
+
+
+def _fold(text: str) -> str:
+    """By short pieces, since normalizing a run of accents takes quadratic time."""
+    pieces = (text[at : at + 512] for at in range(0, len(text), 512))
+    return "".join(unicodedata.normalize("NFKD", piece) for piece in pieces).casefold()
 
 
 def _words(texts: Sequence[str], split: Callable[[np.ndarray], _Split]) -> Words:
