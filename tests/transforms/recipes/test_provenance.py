@@ -90,6 +90,7 @@ CASES = {
     "table": ("table", nested, {}),
     "table in batches": ("table", nested, {"batch_size": 3}),
     "table in steps": ("table", nested, {"batch_size": 3, "proto": "sequence"}),
+    "table with ids": ("table", nested, BYTES | {"batch_size": 3, "text": "note"}),
     "sparse": ("sparse", line, {}),
     "sparse in batches": ("sparse", line, {"batch_size": 3}),
     "relations": ("relations", related, {"length": 6}),
