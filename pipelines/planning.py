@@ -51,10 +51,10 @@ def plan_rows(
 ) -> Plan:
     """What decides the records. `splits` are those of the inputs."""
     if job.source:
-        sources = {
-            name: plan_rows(each, splits, base, [file for file in inputs if file.source == name])
-            for name, each in job.source_jobs.items()
-        }
+        sources = {}
+        for name, each in job.source_jobs.items():
+            earlier = base and base.model_copy(update={"inputs": _of(name, base.inputs)})
+            sources[name] = plan_rows(each, splits, earlier, _of(name, inputs))
         return replace(
             next(iter(sources.values())),
             splits=tuple(dict.fromkeys(n for each in sources.values() for n in each.splits)),
@@ -76,6 +76,10 @@ def plan_rows(
         ledger=not job.no_ledger,
         **{name: getattr(job, name) for name in (*shared, "max_rejects", "block_size")},
     )
+
+
+def _of(source: str, inputs: Sequence[Input]) -> list[Input]:
+    return [file for file in inputs if file.source == source]
 
 
 def _reading(job: Job, base: Manifest | None) -> Reading:
