@@ -23,7 +23,7 @@ IDS, BATCH, STEPS, RATE = 258, 16, 200, 50.0
 def build(corpora: Path, data: Path) -> None:
     books = {"input": corpora / "english/*.txt", "document": "paragraph"}
     web = {"input": corpora / "web/*.jsonl", "where": "length(text) >= 100"}
-    chinese = {"input": corpora / "chinese/*_dev.txt", "format": "tsv", "text": "1"}
+    chinese = {"input": corpora / "chinese/*_dev.txt", "format": "tsv-noheader", "text": "1"}
     manifest = corpusmill.build(
         recipe="lm",
         source=[

@@ -160,6 +160,12 @@ class Manifest(_Entry):
         return records
 
     @property
+    def steps(self) -> list[str]:
+        """As NAME or NAME=ARGUMENT, in order: those of each source, then those of the whole job."""
+        tables = [*self.job.get("source", ()), self.job]
+        return [step for table in tables for step in table.get("step", ())]
+
+    @property
     def ledger(self) -> list[LedgerFile]:
         return [file for build in self.builds for file in build.ledger or ()]
 

@@ -65,7 +65,7 @@ class Summary:
         verb = "Built" if outcome.status == "built" else added
         reused = f", with {plural(self.reused, 'part')} from an earlier attempt"
         yield f"{verb} {folder} in {self.seconds:.1f} s{reused if self.reused else ''}"
-        origin, steps = f" from {plural(build.inputs, 'file')}", manifest.job.get("step", ())
+        origin, steps = f" from {plural(build.inputs, 'file')}", manifest.steps
         yield from count_lines(build.counts, origin, steps, {})
         yield from source_lines(build.counts)
         for split, group in groupby(_new_shards(manifest), lambda shard: shard.split):

@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,7 @@ def test_the_sample_follows_the_seed_and_spans_the_source(tmp_path, pair):
 def test_the_bytes_do_not_depend_on_the_part_size(tmp_path, pair, options):
     whole, parts = (
         mix(tmp_path, pair(0.6, 0.4), block_size=5000, part_size=size, **options)
-        for size in ("1MB", 5000)
+        for size in ("1MB", 12_000)
     )
     assert jobs.shard_bytes(whole) == jobs.shard_bytes(parts)
     assert whole.manifest.counts == parts.manifest.counts
@@ -174,6 +175,22 @@ def test_dedup_decontamination_and_holdouts_span_the_sources_and_come_first(tmp_
     assert not {row[:5] for row in test} & {row[:5] for row in written(dataset)}
     assert test == written(mix(tmp_path, pair(), holdout="test=0.2", **options), "test")
     assert len(set(test)) == len(test)
+
+
+def test_near_dedup_reads_each_source_by_its_own_column(tmp_path, pair):
+    words = " ".join(map("".join, permutations("abcde")))
+    write(tmp_path / "web.jsonl", "text", [f"web {words}"])
+    write(tmp_path / "code.jsonl", "content", [f"code {words}", "something else altogether"])
+    dataset = mix(tmp_path, pair(), near_dedup=True)
+    assert dataset.manifest.counts.sources["code"].rows_dropped == {"near duplicate": 1}
+    assert sorted(written(dataset)) == ["something else altogether", f"web {words}"]
+
+
+def test_ids_mix_with_text(tmp_path, pair):
+    write(tmp_path / "code.jsonl", "ids", [[99, 100, 101]])
+    dataset = mix(tmp_path, [pair()[0], pair()[1] | {"text": "text", "ids": "ids"}])
+    assert dataset.manifest.counts.sources["code"].tokens_written == 3
+    assert len(written(dataset)) == len(WEB) + 1
 
 
 def test_each_source_has_its_own_reading_and_steps_from_a_job_file(tmp_path):

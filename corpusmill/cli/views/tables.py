@@ -159,7 +159,7 @@ def flow(found: Inspection) -> Table:
     if REPEATED_ROWS in counts.notes:
         steps.append(("repeated", counts.notes[REPEATED_ROWS], counts.notes[REPEATED_TOKENS]))
     all_rows, all_tokens = sum(step[1] for step in steps), sum(step[2] for step in steps)
-    for reason, _ in funnel(counts, dataset.manifest.job.get("step", ())):
+    for reason, _ in funnel(counts, dataset.manifest.steps):
         dropped = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
         steps.append((f"dropped: {one_line(reason)}", *dropped))
     steps.append(("written", counts.rows_written, counts.tokens_written))
