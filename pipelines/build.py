@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, Literal
 
 from corpusmill import storage
-from corpusmill.dataset.commit import finish_publish
-from corpusmill.dataset.dataset import Dataset, read_manifest
-from corpusmill.dataset.folder import claim, clear_work, locked
+from corpusmill.dataset.commit import writing
+from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.folder import claim, clear_old_work
 from corpusmill.pipelines.addition import plan_addition
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.planning import (
@@ -23,7 +23,7 @@ from corpusmill.pipelines.planning import (
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.schemas.manifest import MANIFEST, PENDING, Manifest
+from corpusmill.schemas.manifest import PENDING, Manifest
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import Plan
 
@@ -42,17 +42,14 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
     launch.check([*(name for _, name in job.sources), job.output])
     notices: list[str] = []
     inputs = job_inputs(job, notices)
-    with locked(folder):
-        if finish_publish(folder):
-            notices.append("An earlier build was stopped while publishing. That is finished now.")
-        previous = read_manifest(folder)
+    with writing(folder, notices, overwrite=job.overwrite) as session:
+        previous = session.previous
         base = Dataset(folder, previous) if previous and not job.overwrite else None
         materials = fetch_materials(job.layout, job.encoding, base, job.steps)
         if base:
             addition = plan_addition(job, materials, inputs, base, notices)
             if addition.moved:
-                path = storage.join(folder, MANIFEST)
-                storage.write_bytes(path, addition.moved.to_bytes(), durable=True)
+                session.update(addition.moved)
             if not (inputs := addition.inputs):
                 return Outcome("unchanged", addition.moved or previous, notices)
 
@@ -63,6 +60,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         try_first_rows(inputs, plan, kit)
         claim(folder, plan.splits, previous)
         plan = plan_launch(job, plan, inputs, materials, kit, previous, launch)
+        session.launch = plan.launch
         effort = plan.recipe.effort + sum(step.effort for step in job.steps)
         with _cleanup(plan):
             job_id = launch.run(
@@ -72,8 +70,8 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
                 listener=listener,
                 modules=outside_modules(job),
             )
-        manifest = read_manifest(folder)
-    if manifest and manifest.builds[-1].id == plan.launch:
+        manifest = session.outcome()
+    if manifest:
         status: Any = "added" if base else "built"
         return Outcome(status, manifest, notices + manifest.builds[-1].notices, job_id)
     if wait and not launch.makes_template:
@@ -99,5 +97,6 @@ def _cleanup(plan: Plan) -> Iterator[None]:
         alone = plan.local and not storage.is_remote(plan.folder)
         pending = alone and storage.stat(storage.join(plan.folder, PENDING))
         if alone and not pending and plan.size <= plan.part_size:
-            clear_work(plan.folder)
+            storage.delete_tree(plan.work)
+            clear_old_work(plan.folder)
         raise

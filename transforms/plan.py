@@ -8,10 +8,10 @@ from typing import Any
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Assets
+from corpusmill.dataset.folder import work_folder
 from corpusmill.schemas.manifest import (
     ASSETS,
     TRAIN,
-    WORK,
     Compression,
     Input,
     StoredFile,
@@ -80,7 +80,7 @@ class Plan:
 
     @property
     def work(self) -> str:
-        return storage.join(self.folder, WORK)
+        return work_folder(self.folder, self.after)
 
     def path(self, *names: str) -> str:
         """Where this run stages a file. Publish moves those that the manifest names."""

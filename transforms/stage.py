@@ -5,6 +5,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from corpusmill import storage
 from corpusmill.runners import failure
 from corpusmill.schemas.counts import Counts
 
@@ -25,6 +26,7 @@ class Stage(beam.DoFn):
         """Runs once in each worker, before its first element."""
 
     def setup(self) -> None:
+        storage.be_patient()
         for check in self.checks:
             check()
         with failure.reported(self.work):

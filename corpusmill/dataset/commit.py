@@ -1,36 +1,95 @@
 """Makes staged files and their manifest the dataset.
 
-The pending manifest is the point of no return. Whoever finds one can finish the commit, and
-every step after it may be done twice.
+One conditional write decides a publish: that of the pending manifest. Whoever finds one can finish
+it. Each step after it may be done twice, or by a process that has fallen behind, so each is
+conditional too.
 """
 
-from collections.abc import Callable
+import contextlib
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-
-from pydantic import BaseModel, ConfigDict, ValidationError
+from dataclasses import dataclass
+from typing import TypeVar
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import read_manifest
-from corpusmill.dataset.folder import clear_work, refuse_foreign
-from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.schemas.manifest import (
-    FORMAT_VERSION,
-    MANIFEST,
-    PENDING,
-    WORK,
-    Inside,
-    Manifest,
-    unknown_keys,
+from corpusmill.dataset.folder import clear_old_work, locked, refuse_foreign, work_folder
+from corpusmill.dataset.pending import AFRESH, Pending, UnfinishableError, last_build
+from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.schemas.manifest import MANIFEST, PENDING, WORK, Manifest, StoredFile
+
+T = TypeVar("T")
+
+SETTLING = 5  # seconds for a rival's write to land, on a store that would let it through
+_NO_CONDITIONS = (
+    "This store has no conditional writes, so it cannot keep two builds apart for certain. "
+    "Run one build at a time on this folder."
 )
 
 
-class _Pending(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+@dataclass
+class Session:
+    """A command's hold on a dataset's folder."""
 
-    run: Inside  # the folder, within the work folder, that holds the files to move
-    moves: list[Inside]
-    stale: list[Inside]
-    manifest: Manifest
+    folder: str
+    previous: Manifest | None  # the dataset that was there at the start
+    launch: str | None = None  # the id of the command's own build, once it has one
+
+    def update(self, manifest: Manifest) -> None:
+        """Replaces the manifest by one that has the same builds and files."""
+        current, version = _versioned_manifest(self.folder)
+        same = last_build(current) == last_build(manifest)
+        if not (same and _write_if(self.folder, MANIFEST, manifest.to_bytes(), version, current)):
+            raise _rival_won(self.folder)
+
+    def outcome(self) -> Manifest | None:
+        """The manifest as the command's own build left it; None while nobody has published."""
+        pending, current = Pending.read(self.folder)[0], read_manifest(self.folder)
+        latest = pending.manifest if pending and pending.is_due(current) else current
+        if last_build(latest) == last_build(self.previous):
+            return None
+        for manifest in filter(None, (current, latest)):
+            if self.launch in (ids := [build.id for build in manifest.builds]):
+                builds = manifest.builds[: ids.index(self.launch) + 1]
+                return manifest.model_copy(update={"builds": builds})
+        raise _rival_won(self.folder)
+
+
+@contextlib.contextmanager
+def writing(folder: str, notices: list[str], *, overwrite: bool = False) -> Iterator[Session]:
+    """Finishes an earlier publish, names a rival's as the cause of a failure, and tidies up."""
+    with locked(folder):
+        try:
+            if finish_publish(folder):
+                notices.append("An earlier build had not finished publishing. That is done now.")
+        except UnfinishableError:
+            if not overwrite:
+                raise
+            _abandon(folder)
+        session = Session(folder, read_manifest(folder))
+        try:
+            yield session
+        except (CorpusmillError, OSError):
+            with contextlib.suppress(OSError):
+                _name_rival(session)
+            raise
+        try:
+            _tidy(folder)
+        except OSError as error:
+            left = f"{error.filename}: {error.strerror}"
+            notices.append(f"The dataset is whole, but files are left over ({left}).")
+
+
+def _name_rival(session: Session) -> None:
+    """Raises where another build has published, since that is what made this one fail."""
+    try:
+        session.outcome()
+    except CorpusmillError:
+        with contextlib.suppress(OSError):
+            clear_old_work(session.folder)  # what this job staged after its rival had tidied
+        raise
 
 
 def commit(
@@ -42,70 +101,130 @@ def commit(
     *,
     adding: bool,
 ) -> None:
-    """Publishes `make(the manifest there)`, whose new files are staged in WORK/`run`.
+    """Publishes `make(the manifest there)`, whose new files are in `run`, in the `work_folder`.
 
     `launch` is the id of its last build, and `after` that of the last build there at launch.
     """
-    finish_publish(folder)
+    finish_publish(folder)  # our own, where a runner is trying this step again
+    spent, version = Pending.read(folder)
     current = read_manifest(folder)
-    last = current.builds[-1].id if current else None
-    if last == launch:  # a runner is trying this step again
-        return
-    if last != after:
-        what = "another build published to this folder while this one ran"
-        raise CorpusmillError(what, "Nothing was changed. Run it again.", file=folder)
-    manifest = make(current)
-    before = current.stored() if current else []
+    if last_build(current) == after and not (spent and spent.is_due(current)):
+        work = work_folder(folder, after)
+        pending = _plan(folder, current, make(current), f"{work}/{run}", adding)
+        if not (strict := storage.heeds_conditions(storage.join(work, "probe"))):
+            pending.manifest.builds[-1].notices.append(_NO_CONDITIONS)
+        data = pending.model_dump_json(by_alias=True).encode()
+        if _write_if(folder, PENDING, data, version, current) and not strict:
+            time.sleep(SETTLING)
+        finish_publish(folder)
+        current = read_manifest(folder)
+    if not current or launch not in [build.id for build in current.builds]:
+        raise _rival_won(folder)
+
+
+def _rival_won(folder: str) -> CorpusmillError:
+    what = "another build published to this folder while this one ran"
+    return CorpusmillError(what, "Its dataset stands. Run this one again.", file=folder)
+
+
+def _plan(folder: str, old: Manifest | None, new: Manifest, staged: str, adding: bool) -> Pending:
+    before = old.stored() if old else []
     kept = set(before) if adding else set()
-    moves = [file.name for file in manifest.stored() if file not in kept]
-    with ThreadPoolExecutor(16) as pool:
-        there = pool.map(lambda name: storage.stat(storage.join(folder, name)), moves)
-        present = [name for name, info in zip(moves, there, strict=True) if info]
-    refuse_foreign(folder, present, current)
-    stale = sorted({file.name for file in before} - {file.name for file in manifest.stored()})
-    pending = _Pending(run=run, moves=moves, stale=stale, manifest=manifest)
-    _place(folder, PENDING, pending.model_dump_json(by_alias=True).encode())
-    _finish(folder, pending)
+    moves = [file.name for file in new.stored() if file not in kept]
+    there = _each(folder, lambda name: storage.stat(storage.join(folder, name)), moves)
+    refuse_foreign(folder, [name for name, info in zip(moves, there, strict=True) if info], old)
+    stale = sorted({file.name for file in before} - {file.name for file in new.stored()})
+    run = staged.removeprefix(storage.join(folder, WORK, ""))
+    return Pending(after=last_build(old), run=run, moves=moves, stale=stale, manifest=new)
 
 
 def finish_publish(folder: str) -> bool:
-    """Returns whether one was pending."""
-    path = storage.join(folder, PENDING)
-    if not storage.stat(path):
+    """Returns whether one was due."""
+    pending, _ = Pending.read(folder)
+    if pending is None:
         return False
-    data = storage.read_bytes(path)
-    try:
-        pending = _Pending.model_validate_json(data)
-    except ValidationError:
-        fix = "Build the dataset again into a new folder."
-        raise DataError("the pending manifest is damaged", fix, file=path) from None
-    if pending.manifest.format_version > FORMAT_VERSION or unknown_keys(pending, data):
-        what = "a later corpusmill was stopped while publishing here"
-        raise DataError(what, "Upgrade corpusmill, and run the build again.", file=folder)
-    _finish(folder, pending)
-    return True
+    current, version = _versioned_manifest(folder)
+    if due := pending.is_due(current):
+        try:
+            _move_files(folder, pending)
+        except (UnfinishableError, OSError):
+            if pending.is_due(read_manifest(folder)):  # or else another process has finished it
+                raise
+        data = pending.manifest.to_bytes()
+        while pending.is_due(current) and not _write_if(folder, MANIFEST, data, version, current):
+            current, version = _versioned_manifest(folder)
+    with contextlib.suppress(OSError):  # `writing` tries again, and tells the user
+        _tidy(folder)
+    return due
 
 
-def _finish(folder: str, pending: _Pending) -> None:
-    sizes = {file.name: file.bytes for file in pending.manifest.stored()}
+def _move_files(folder: str, pending: Pending) -> None:
+    files = {file.name: file for file in pending.manifest.stored()}
 
     def move(name: str) -> None:
-        source, target = storage.join(folder, WORK, pending.run, name), storage.join(folder, name)
-        if storage.stat(source):
-            storage.rename(source, target)
-        elif not (there := storage.stat(target)) or there.size != sizes.get(name):
+        source = pending.staged(folder, name)
+        try:
+            storage.rename(source, storage.join(folder, name))
+        except OSError as error:
+            if name in files and _holds(folder, files[name]):
+                return
+            if not isinstance(error, FileNotFoundError):
+                raise
             what = "a publish was stopped, and this staged file has gone since"
-            raise DataError(what, "Build the dataset again into a new folder.", file=source)
+            raise UnfinishableError(what, AFRESH, file=source) from None
 
+    _each(folder, move, pending.moves)
+
+
+def _tidy(folder: str) -> None:
+    """Removes what the last publish replaced, the work behind it, and then its pending manifest."""
+    path = storage.join(folder, PENDING)
+    (pending, version), current = Pending.read(folder), read_manifest(folder)
+    if pending and pending.is_due(current):
+        return
+    if pending and pending.is_placed(current):
+        stale = set(pending.stale) - {file.name for file in pending.manifest.stored()}
+        found = _each(folder, lambda name: storage.stat(storage.join(folder, name)), sorted(stale))
+        # While this pending manifest stands, no later build has put a file under these names.
+        if (still := storage.stat(path)) and still.version == version:
+            _each(folder, lambda f: storage.delete_if(f.path, f.version), filter(None, found))
+    try:
+        clear_old_work(folder)
+    finally:
+        storage.delete_if(path, version)
+
+
+def _abandon(folder: str) -> None:
+    """Takes out the files that a publish had moved in, so that none passes for the old one."""
+    path, current = storage.join(folder, PENDING), read_manifest(folder)
+    version = storage.read_versioned(path)[1]
+    with contextlib.suppress(UnfinishableError):
+        pending, version = Pending.read(folder)
+        old = {file.name: file for file in current.stored()} if current else {}
+        moves = pending.moves if pending and pending.is_due(current) else []
+        moved = [name for name in moves if not (name in old and _holds(folder, old[name]))]
+        storage.delete(storage.join(folder, name) for name in moved)
+    storage.delete_if(path, version)
+
+
+def _holds(folder: str, file: StoredFile) -> bool:
+    try:
+        with storage.open_read(storage.join(folder, file.name)) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256  # type: ignore[arg-type]
+    except FileNotFoundError:
+        return False
+
+
+def _versioned_manifest(folder: str) -> tuple[Manifest | None, str]:
+    data, version = storage.read_versioned(path := storage.join(folder, MANIFEST))
+    return None if data is None else Manifest.from_bytes(data, path), version
+
+
+def _write_if(folder: str, name: str, data: bytes, version: str, old: Manifest | None) -> bool:
+    scratch = work_folder(folder, last_build(old))  # a kill leaves no temporary file in the dataset
+    return storage.write_if(storage.join(folder, name), data, version, scratch=scratch)
+
+
+def _each(folder: str, function: Callable[..., T], items: Iterable[object]) -> list[T]:
     with ThreadPoolExecutor(16 if storage.is_remote(folder) else 1) as pool:
-        list(pool.map(move, pending.moves))
-    _place(folder, MANIFEST, pending.manifest.to_bytes())
-    storage.delete(storage.join(folder, name) for name in pending.stale if name not in sizes)
-    clear_work(folder)
-    storage.delete([storage.join(folder, PENDING)])
-
-
-def _place(folder: str, name: str, data: bytes) -> None:
-    """By way of the work folder, so that a kill leaves no temporary file in the dataset."""
-    storage.write_bytes(storage.join(folder, WORK, name), data, durable=True)
-    storage.rename(storage.join(folder, WORK, name), storage.join(folder, name))
+        return list(pool.map(function, items))

@@ -9,13 +9,17 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Self
 
 from corpusmill import storage
+from corpusmill.dataset.pending import Pending
 from corpusmill.dataset.watch import Watch
 from corpusmill.schemas.errors import DataError, UsageError, suggest
-from corpusmill.schemas.manifest import ASSETS, MANIFEST, PENDING, Manifest, Shard, StoredFile
+from corpusmill.schemas.manifest import ASSETS, MANIFEST, REJECTS, Manifest, Shard, StoredFile
 from corpusmill.transforms.containers import TFRECORD
 
 if TYPE_CHECKING:
     from corpusmill.transforms.recipes.recipe import Kit, Recipe
+
+# An addition replaces these, and no record is read from them.
+_SUMMARIES = (REJECTS, "dataset_info.json", "features.json")
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,12 @@ class Assets(Mapping[str, bytes]):
     folder: str
     files: tuple[StoredFile, ...]
     watch: Watch | None = None  # where the folder is a dataset's
+    staged: str | None = None
 
     def __getitem__(self, name: str) -> bytes:
         for file in self.files:
             if file.name == f"{ASSETS}/{name}":
-                path = storage.join(self.folder, file.name)
+                path = _path(self.folder, self.staged, file)
                 with self.watch.explaining([file]) if self.watch else nullcontext():
                     data = storage.read_bytes(path)
                     if hashlib.sha256(data).hexdigest() != file.sha256:
@@ -54,21 +59,29 @@ class Assets(Mapping[str, bytes]):
 class Dataset:
     folder: str
     manifest: Manifest
+    # During a publish, or after one was stopped:
+    staged: str | None = None  # the folder of those of its files that have not been moved in
+    in_transit: frozenset[str] = frozenset()  # the names that the publish adds or removes
 
     @classmethod
     def find(cls, folder: str) -> Self | None:
-        """The dataset in a folder, or None where the path holds no manifest."""
-        if storage.stat(storage.join(folder, PENDING)):
-            raise DataError(
-                "a publish is pending: a build is moving its shards in, or was stopped doing so",
-                "Wait for that build, or run it again to finish the publish.",
-                file=folder,
-            )
-        manifest = read_manifest(folder)
-        return cls(folder, manifest) if manifest else None
+        """The dataset in a folder, or None where the path holds no manifest.
+
+        During a publish it is the old one if all its shards stay, and otherwise the new one.
+        """
+        pending, old = Pending.read(folder)[0], read_manifest(folder)
+        names = frozenset([*pending.moves, *pending.stale] if pending else ())
+        if not (pending and pending.is_due(old)):
+            return cls(folder, old, None, names) if old else None
+        staying = set(pending.manifest.stored())
+        changing = [file for file in old.stored() if file not in staying] if old else []
+        if not old or any(file.name not in _SUMMARIES for file in changing):
+            return cls(folder, pending.manifest, pending.staged(folder), names)
+        files = [file for file in old.files if file in staying]
+        return cls(folder, old.model_copy(update={"files": files}), None, names)
 
     def path(self, file: StoredFile) -> str:
-        return storage.join(self.folder, file.name)
+        return _path(self.folder, self.staged, file)
 
     def shards(self, split: str | None = None) -> list[Shard]:
         """One split's shards in record order, or those of every split in turn."""
@@ -101,7 +114,7 @@ class Dataset:
 
     @cached_property
     def assets(self) -> Assets:
-        return Assets(self.folder, tuple(self.manifest.files), self.watch)
+        return Assets(self.folder, tuple(self.manifest.files), self.watch, self.staged)
 
     @cached_property
     def recipe(self) -> "Recipe":
@@ -118,6 +131,12 @@ class Dataset:
         manifest = self.manifest
         splits, document = tuple(manifest.splits), manifest.job.get("document", "file")
         return Kit(manifest.tokenizer, self.assets, manifest.facts, splits, document)
+
+
+def _path(folder: str, staged: str | None, file: StoredFile) -> str:
+    if staged and storage.stat(path := storage.join(staged, file.name)):
+        return path
+    return storage.join(folder, file.name)
 
 
 def read_manifest(folder: str) -> Manifest | None:

@@ -2,25 +2,36 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import re
 import time
 from collections.abc import Iterable, Iterator
 
 from corpusmill import storage
+from corpusmill.dataset.dataset import read_manifest
+from corpusmill.dataset.pending import last_build
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import REJECTS, WORK, Manifest
 
-_MARK = "corpusmill"  # in the work folder, to say whose it is
-# A kill can leave the mark half written, and a cluster's straggler can write after it has gone.
-_LEFT_OVER = re.compile(
-    rf"{WORK}/(\.{_MARK}\.\w+\.tmp|failure\.json|(parts/)?\.?[0-9a-f]{{24}}\b.*)"
+# Each `work_folder`, hidden files, and what release 0.1.0 staged.
+_OURS = re.compile(
+    r"(parts/)?\.?[0-9a-f]{24}\b.*|\.[^/]*|corpusmill|(failure|manifest[.\w]*)\.json|exchange/.*"
 )
+
+
+def work_folder(folder: str, after: str | None) -> str:
+    """Where jobs stage their files while `after` is the dataset's last build.
+
+    Only one of them can publish, and a job that starts later has another folder. So all that is
+    here can be cleared after that publish, with no harm to a job that could still succeed.
+    """
+    return storage.join(folder, WORK, hashlib.sha256((after or "").encode()).hexdigest()[:24])
 
 
 @contextlib.contextmanager
 def locked(folder: str) -> Iterator[None]:
-    """An object store has no locks. There, Publish checks that the manifest is unchanged."""
+    """An object store has no locks. There, `commit` decides between rivals."""
     if storage.is_remote(folder):
         yield
         return
@@ -55,17 +66,14 @@ def _lock(handle: int) -> bool:
 
 
 def claim(folder: str, splits: Iterable[str], previous: Manifest | None) -> None:
-    """Refuses a folder where a build would clash with other files, and marks the work folder."""
+    """Refuses a folder where a build would clash with other files."""
     start = len(folder.rstrip("/")) + 1
     names = {info.path[start:] for info in storage.list_files(folder)}
-    mark = f"{WORK}/{_MARK}"
     shard = rf"({'|'.join(map(re.escape, splits))})-\d{{5,}}\.tf(index|record(\.gz|\.zlib)?)"
     wanted = [name for name in names if name == REJECTS or re.fullmatch(shard, name)]
-    if mark not in names:
-        within = (name for name in names if name.startswith(f"{WORK}/"))
-        wanted += [name for name in within if not _LEFT_OVER.fullmatch(name)]
+    staged = (name for name in names if name.startswith(f"{WORK}/"))
+    wanted += [name for name in staged if not _OURS.fullmatch(name.partition("/")[2])]
     refuse_foreign(folder, wanted, previous)
-    storage.write_bytes(storage.join(folder, mark), b"Staged work. A finished build removes it.\n")
 
 
 def refuse_foreign(folder: str, present: Iterable[str], previous: Manifest | None) -> None:
@@ -76,9 +84,15 @@ def refuse_foreign(folder: str, present: Iterable[str], previous: Manifest | Non
         raise CorpusmillError(what, fix, file=storage.join(folder, name))
 
 
-def clear_work(folder: str) -> None:
-    """The mark goes last, so that a work folder that is half removed is still known as ours."""
-    work = storage.join(folder, WORK)
-    mark = storage.join(work, _MARK)
-    storage.delete(info.path for info in storage.list_files(work) if info.path != mark)
-    storage.delete_tree(work)
+def clear_old_work(folder: str) -> None:
+    """Deletes the work of jobs that started before the last publish."""
+    root = storage.join(folder, WORK, "")
+    # In this order: a work folder that is listed, and is not the live one, never will be.
+    paths = [info.path for info in storage.list_files(root)]
+    live = work_folder(folder, last_build(read_manifest(folder)))
+    old = (path for path in paths if not path.startswith(live))
+    storage.delete(path for path in old if _OURS.fullmatch(path.removeprefix(root)))
+    for path, _, _ in () if storage.is_remote(root) else os.walk(root, topdown=False):
+        if not path.startswith(f"{live}/"):
+            with contextlib.suppress(OSError):
+                os.rmdir(path)  # only an empty one goes

@@ -170,7 +170,7 @@ def _count_faults(dataset: Dataset) -> Iterator[DataError]:
 
 def _strays(dataset: Dataset) -> Iterator[DataError]:
     """A trainer that globs the folder would read these too."""
-    known = {file.name for file in dataset.manifest.stored()}
+    known = {file.name for file in dataset.manifest.stored()} | dataset.in_transit
     root = storage.join(dataset.folder, "")
     suffix = container_class(dataset.container).suffix
     for info in storage.list_files(dataset.folder):

@@ -54,6 +54,10 @@ def _listed(path: str) -> frozenset[tuple[str, str]]:
     try:
         document = msgspec.json.decode(storage.read_bytes(path))
         manifest = document.get("manifest", document)
+        if "after" in document and storage.stat(placed := path.removesuffix(PENDING) + MANIFEST):
+            current = msgspec.json.decode(storage.read_bytes(placed))
+            if current["builds"][-1]["id"] != document["after"]:  # it is done, or came too late
+                manifest = current
         indexes = [shard["index"] for shard in manifest["shards"] if shard.get("index")]
         files = [*manifest["shards"], *indexes, *manifest.get("files", ())]
         return frozenset((file["name"], file["sha256"]) for file in files)

@@ -120,9 +120,12 @@ def write_if(path: str, data: bytes, version: str, *, scratch: str | None = None
         return object_store.write_if(path, data, version) or read_versioned(path)[0] == data
     folder, name = os.path.split(os.path.abspath(path))
     temporary = _temporary(scratch or folder, name)
-    write_bytes(temporary, data, durable=True)
     try:
+        write_bytes(temporary, data, durable=True)
         return _replace_if(temporary, path, version) if version else _link(temporary, path)
+    except OSError as error:
+        error.filename = path
+        raise
     finally:
         _unlink(temporary)
 

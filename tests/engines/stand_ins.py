@@ -1,6 +1,7 @@
 """Small servers that follow a store's documented rules, with the faults that a test asks for."""
 
 import base64
+import contextlib
 import hashlib
 import re
 from http.server import BaseHTTPRequestHandler
@@ -27,7 +28,8 @@ class Files(BaseHTTPRequestHandler):
         self.query = {name: each[0] for name, each in parse_qs(url.query, True).items()}
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.asked.append((self.command, self.key))
-        self.answer(*((status,) if (status := self.refusal()) else self.result()))
+        with contextlib.suppress(ConnectionError):  # the client has given up
+            self.answer(*((status,) if (status := self.refusal()) else self.result()))
 
     do_HEAD = do_GET = do_PUT = do_POST = do_DELETE = serve
 

@@ -119,7 +119,7 @@ def test_a_killed_worker_changes_no_byte(server, pool, flink, installed, corpora
     )
 
     def staged():
-        return len(list((tmp_path / "flink" / "_work" / "parts").glob("*.json")))
+        return len(list((tmp_path / "flink" / "_work").glob("*/parts/*.json")))
 
     until(lambda: staged() > 10 or process.poll() is not None, "staged parts")
     psutil.Process(started_workers(pool)[earlier]).kill()

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import json
 import threading
 import tomllib
 from types import SimpleNamespace
@@ -9,11 +10,14 @@ from types import SimpleNamespace
 import pytest
 from packaging.requirements import Requirement
 
+import corpusmill
 from corpusmill import storage
+from corpusmill.dataset import commit
 from corpusmill.schemas.errors import UsageError
 from corpusmill.storage import store
 from tests.conftest import ROOT
-from tests.jobs import build, rows
+from tests.jobs import build, main, outcome, rows
+from tests.pipelines.samples import write_jsonl
 
 ROWS = b'{"text": "grain"}\n{"text": "flour"}\n'
 
@@ -146,3 +150,43 @@ def test_what_a_web_server_cannot_do_is_said(served):
 def test_azure_needs_an_account(network):
     with pytest.raises(UsageError, match="Set AZURE_STORAGE_CONNECTION_STRING"):
         storage.stat("az://mill/a")
+
+
+def built_on_s3(tmp_path, text, **options):
+    source = write_jsonl(tmp_path / f"{text}.jsonl", [text])
+    return outcome(tmp_path, "lm", source, tokenizer="bytes", output="s3://mill/o", **options)[1]
+
+
+@pytest.mark.parametrize("conditions", ["heeded", "ignored", "refused"])
+def test_a_store_with_no_conditional_writes_is_named(served, tmp_path, monkeypatch, conditions):
+    monkeypatch.setattr(commit, "SETTLING", 0)
+    served.conditions = conditions
+    for text in "ab":
+        notices = built_on_s3(tmp_path, text).notices
+        assert any("no conditional writes" in each for each in notices) == (conditions != "heeded")
+    assert len(corpusmill.records("s3://mill/o")) == 2
+    assert not [name for name in served.files if "_work" in name or "pending" in name]
+
+
+def test_on_such_a_store_a_rival_whose_write_lands_later_wins(served, tmp_path, monkeypatch):
+    def let_the_rival_land(_):
+        pending = json.loads(served.files["o/manifest.pending.json"])
+        pending["manifest"]["builds"][-1]["id"] = "rival"
+        served.files["o/manifest.pending.json"] = json.dumps(pending).encode()
+
+    served.conditions = "ignored"
+    monkeypatch.setattr(commit, "time", SimpleNamespace(sleep=let_the_rival_land))
+    with pytest.raises(corpusmill.CorpusmillError, match="another build published"):
+        built_on_s3(tmp_path, "a")
+    assert main("verify", "s3://mill/o").returncode == 0
+
+
+def test_a_failure_to_tidy_is_a_notice(served, tmp_path):
+    served.refusal = lambda request: 403 if request.command in ("DELETE", "POST") else None
+    for text, status in ("a", "built"), ("b", "added"):
+        ended = built_on_s3(tmp_path, text)
+        assert ended.status == status and "files are left over" in " ".join(ended.notices)
+        assert main("verify", "s3://mill/o").returncode == 0
+    del served.refusal
+    assert built_on_s3(tmp_path, "b").status == "unchanged"
+    assert not [name for name in served.files if "_work" in name or "pending" in name]

@@ -13,7 +13,7 @@ def arm(point):
     changes = multiprocessing.Value("i", 0)  # shared with forked workers
 
     def count(event, _):
-        if event in ("os.rename", "os.remove", "os.rmdir"):
+        if event in ("os.rename", "os.link", "os.remove", "os.rmdir"):
             with changes.get_lock():
                 changes.value += 1
                 if changes.value == point:
@@ -25,12 +25,11 @@ def arm(point):
 
 def serve():
     """One fork for each line `N` on standard input, which spares each kill the imports."""
+    import corpusmill.pipelines.build_graph  # noqa: F401
     from corpusmill.cli import main as cli
     from tests.jobs import without_beam
 
     engine, *arguments = sys.argv[1:]
-    if engine == "beam":
-        import apache_beam  # noqa: F401
     for line in sys.stdin:
         if not (pid := os.fork()):
             sys.argv[1:] = arguments

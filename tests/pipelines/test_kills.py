@@ -52,16 +52,14 @@ def test_a_killed_build_leaves_a_whole_dataset_and_carries_on(tmp_path, engine, 
             if (status := int(jobs.stdout.readline())) != -signal.SIGKILL:
                 break
             verified = main("verify", out)
-            if verified.returncode:
-                assert "a publish is pending" in verified.stderr
-                seen["pending"] += 1
-            else:
-                assert Dataset.find(str(out)).shards() in (old, new)
-                seen["whole"] += 1
-            finished = len(list(out.glob("_work/parts/[!.]*.json")))
+            assert verified.returncode == 0, verified.stderr
+            assert Dataset.find(str(out)).shards() in (old, new)
+            pending = (out / "manifest.pending.json").exists()
+            seen["pending" if pending else "whole"] += 1
+            finished = len(list(out.glob("_work/*/parts/[!.]*.json")))
             summary = run()
             assert files_of(out) == wanted and not (out / "_work").exists()
-            if not verified.returncode:
+            if not pending:
                 assert summary["parts_reused"] == finished
                 seen["reusing"] += finished > 0
     assert status == 0 and files_of(out) == wanted

@@ -56,7 +56,7 @@ FAULTS = {
     "train-00000.tfindex: the index does not give": reindex,
     "do not balance": lambda d: edit_manifest(d, lambda m: m["counts"].update(rows_read=1)),
     "the counts say 1 record": lambda d: edit_manifest(d, lambda m: m["counts"].update(records=1)),
-    "a publish is pending": lambda d: (d / "manifest.pending.json").touch(),
+    "the pending manifest is damaged": lambda d: (d / "manifest.pending.json").touch(),
     "the manifest is damaged": lambda d: (d / "manifest.json").write_text("{"),
 }
 
