@@ -15,6 +15,8 @@ GROUPS = {
     "lm": lm.lm,
     "peers": lm.peers,
     "book": lm.book,
+    "where": lm.where,
+    "sentencepiece": lm.sentencepiece,
     **{name: partial(recipes.recipe, name) for name in recipes.RECIPES},
     "chat": chat.chat,
     "decode": reading.decode,
@@ -47,10 +49,11 @@ def main() -> None:
     for name in chosen:
         GROUPS[name](bench := Bench(options.folder, options.runs, options.scale))
         saved[name].write_text(json.dumps(asdict(bench), default=str))
-    print(report.tables(*_results([saved[name] for name in chosen])))
+    goals, timings = _results([saved[name] for name in chosen])
+    print(report.tables(goals), report.details(goals, timings), sep="\n")
     if options.write_docs:
-        goals, timings = _results(list(saved.values()))
-        page, tables = ROOT / "docs" / "speed.md", report.tables(goals, timings)
+        goals, _ = _results(list(filter(Path.exists, saved.values())))
+        page, tables = ROOT / "docs" / "speed.md", report.tables(goals)
         between = r"(?s)(?<=<!-- results -->\n).*(?=<!-- end of results -->)"
         page.write_text(re.sub(between, lambda _: tables, page.read_text()))
         page.with_suffix(".svg").write_text(report.chart(goals))

@@ -12,6 +12,7 @@ from benchmarks.measure import Bench, Goal, corpusmill
 
 PEERS = Path(__file__).parent / "peers"
 GPT2 = "openai-community/gpt2"
+T5 = "google-t5/t5-small"
 
 
 def tokenizer_file() -> str:
@@ -63,10 +64,10 @@ def lm(bench: Bench) -> None:
             f"`lm`, marginal rate: {rate:.0f} MB/s",
             f"the tokenizer alone: {limit:.0f} MB/s",
             100 * rate / limit,
-            50,
+            60,
             "%",
         ),
-        Goal(f"`lm`, {many} MB", "a plain Beam job", beam.median / ours.median, 4),
+        Goal(f"`lm`, {many} MB", "a plain Beam job", beam.median / ours.median, 4.5),
         Goal("`lm`, two workers", "one worker, by marginal rate", rate / single, 1.8),
         Goal(
             "`lm --shuffle --dedup`",
@@ -93,6 +94,9 @@ def peers(bench: Bench) -> None:
     large = corpus.jsonl(folder, many)
     halves = _halves(large)  # neither peer shares one file between its processes when it reads
     contenders = {f"lm, beside the peers, {many} MB": build(large, folder / "lm", "--workers", 2)}
+    command, out = build(large, folder / "older", "--workers", 2)
+    older = ["env", f"PYTHONPATH={_older_tokenizers(folder)}", *command]
+    contenders[f"lm with tokenizers 0.23, {many} MB"] = older, out
     for name in "datatrove", "datasets":
         command = [
             environment(folder, name),
@@ -102,15 +106,56 @@ def peers(bench: Bench) -> None:
             folder / name,
         ]
         contenders[f"{name}, {many} MB"] = command, folder / name
-    ours, *others = bench.race(dict(contenders))
+    ours, alike, *others = bench.race(dict(contenders))
     wanted = id_counts(folder / "lm")
+    require(id_counts(folder / "older") == wanted, "tokenizers 1.x and 0.23")
     for name, timing in zip(("datatrove", "datasets"), others, strict=True):
         require(id_counts(folder / name) == wanted, f"lm and {name}")
         against = {
             "datatrove": "datatrove's tokenizer step",
             "datasets": "`datasets.map` and a writer",
         }
-        bench.goals.append(Goal(f"`lm`, {many} MB", against[name], timing.median / ours.median, 15))
+        for job, own, target in ("`lm`", ours, 15), ("`lm` with their tokenizer", alike, 1):
+            ratio = timing.median / own.median
+            bench.goals.append(Goal(f"{job}, {many} MB", against[name], ratio, target))
+
+
+def where(bench: Bench) -> None:
+    """With one worker, the time that a step adds is its CPU time."""
+    many = bench.megabytes(500)
+    plain = build(corpus.jsonl(bench.folder, many), bench.folder / "out", "--workers", 1)
+    stepped = [*plain[0], "--where", "length(text) >= 1"], plain[1]
+    without, within = bench.race({f"lm, one worker, {many} MB": plain, "with --where": stepped})
+    cost = 1000 * (within.median - without.median) / many
+    bench.goals.append(Goal("`lm --where`", "a plain build", cost, 30, "ms more for each MB", True))
+
+
+def sentencepiece(bench: Bench) -> None:
+    from huggingface_hub import hf_hub_download
+
+    few, many = bench.megabytes(20), bench.megabytes(200)
+    small, large = (corpus.jsonl(bench.folder, n) for n in (few, many))
+    pair = "--inputs", "text", "--targets", "text"
+    for job, recipe, file, flags in (
+        ("`seq2seq` with T5", "seq2seq", "tokenizer.json", pair),
+        ("`lm` with a SentencePiece model", "lm", "spiece.model", ()),
+    ):
+        path, out = hf_hub_download(T5, file), bench.folder / "out"
+        ours = corpusmill("build", recipe, "-o", out, "--tokenizer", path, "--workers", 2, *flags)
+        alone, big, little = bench.race(
+            {
+                f"{file} alone": (
+                    [sys.executable, PEERS / "tokenizer_alone.py", large, path],
+                    None,
+                ),
+                f"{job}, {many} MB": ([*ours, large], out),
+                f"{job}, {few} MB": ([*ours, small], out),
+            }
+        )
+        limit = many / statistics.median(map(float, alone.printed))
+        rate = (2 if flags else 1) * (many - few) / (big.median - little.median)
+        against = f"the tokenizer alone: {limit:.0f} MB/s"
+        bench.goals.append(Goal(f"{job}, marginal rate", against, 100 * rate / limit, 70, "%"))
 
 
 def book(bench: Bench) -> None:
@@ -135,6 +180,14 @@ def _halves(path: Path) -> Path:
         for line, half in zip(lines, cycle([a, b])):
             half.write(line)
     return folder
+
+
+def _older_tokenizers(folder: Path) -> Path:
+    """A folder with the peers' version of tokenizers alone, to stand first on the path."""
+    if not (home := folder / "tokenizers-0.23").exists():
+        install = [sys.executable, "-m", "uv", "--quiet", "pip", "install", "--no-deps"]
+        subprocess.run([*install, "--target", home, "tokenizers==0.23.3"], check=True)
+    return home
 
 
 def environment(folder: Path, peer: str) -> Path:
