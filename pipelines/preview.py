@@ -162,6 +162,8 @@ def _share(rows: int, rest: Iterator[Batch], source: Source, seconds: float) -> 
     for batch in rest:
         counted += len(batch)
         if time.monotonic() > deadline:
+            if source.share_read:
+                return rows / counted * source.share_read
             if storage.read_bytes(source.path, 0, 4) == b"PAR1":  # it is not read from the front
                 from pyarrow.parquet import read_metadata
 

@@ -62,13 +62,19 @@ def create(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())
-        os.replace(temporary, path)
+        _replace(temporary, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         if isinstance(error, OSError) and error.filename in (None, temporary):
             error.filename = path
         raise
+
+
+def _replace(source: str, target: str) -> None:
+    if os.path.exists(target) and not os.path.isfile(target) and not os.path.isdir(target):
+        raise OSError(errno.EINVAL, "A pipe or a device stands where a file is to go", target)
+    os.replace(source, target)
 
 
 def _temporary(folder: str, name: str) -> str:
@@ -138,7 +144,7 @@ def _link(source: str, target: str) -> bool:
     except OSError as error:
         if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
             raise
-        os.replace(source, target)  # this file system has no hard links
+        _replace(source, target)  # this file system has no hard links
     return True
 
 

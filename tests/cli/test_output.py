@@ -9,8 +9,10 @@ import tty
 
 import pytest
 
+from corpusmill.schemas.errors import CorpusmillError
+from tests.conftest import ROOT
 from tests.dataset.decoding.files import lm
-from tests.jobs import command, main
+from tests.jobs import build, command, main
 
 TEXT = "red \x1b[31m bell \x07\x9b\r\tend"
 SPELT = b"red \\x1b[31m bell \\x07\\x9b\\r\tend\n"
@@ -60,6 +62,13 @@ def test_a_fifo_among_the_files_of_a_folder_is_refused(folder, fifo, tmp_path):
     path, _ = fifo("train-00000.txt")
     result = main("decode", folder, "-o", f"{tmp_path}/")
     assert result.returncode == 2 and "not a plain file" in result.stderr
+    assert stat.S_ISFIFO(path.stat().st_mode)
+
+
+def test_a_build_does_not_replace_a_fifo(fifo, tmp_path):
+    path, _ = fifo("train-00000.tfrecord")
+    with pytest.raises(CorpusmillError, match="A pipe or a device"):
+        build(tmp_path, "table", ROOT / "examples/data/news.csv", output=tmp_path)
     assert stat.S_ISFIFO(path.stat().st_mode)
 
 

@@ -51,6 +51,7 @@ class Source:
     # Set by the reader when it ends: the lines that it passed. `Batch.lines` count from 1 in
     # each range, so a row's line in the file is its own plus these of the ranges before.
     lines: int = 0
+    share_read: float | None = None  # set by a reader that does not read `stream` from the front
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from corpusmill.cli.views import tables
 from corpusmill.cli.views.wording import label
 from corpusmill.dataset.inspecting.distributions import Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
+from corpusmill.transforms.containers import TFRECORD
 
 
 def as_json(found: Inspection) -> str:
@@ -27,6 +28,7 @@ def as_json(found: Inspection) -> str:
         "bytes": found.size,
         "proto": source.schema.proto if source.schema and found.read else None,
         "dataset": bool(dataset),
+        "container": dataset.container if dataset else TFRECORD,
         "recipe": dataset.manifest.recipe if dataset else source.recipe_name,
         "tokenizer": tokenizer,
         "splits": {

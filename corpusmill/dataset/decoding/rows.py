@@ -57,14 +57,17 @@ class Decoding:
                 on_lost(lost)
 
         reader = PartReader(self.source, part, lose if self.salvage else None)
+        before = total.records
         try:
-            yield from self._tables(reader)
+            for table in self._tables(reader):
+                total.records = before + reader.records
+                yield table
         except DataError as error:
             if error.file is None and (batch := reader.batch):
                 last = batch.first + len(batch) - 1
                 error.file, error.what = batch.path, f"by record {last}: {error.what}"
             raise
-        total.records += reader.records
+        total.records = before + reader.records
 
     def whole_rows(self, part: RecordPart) -> Iterator[pa.Table]:
         """As `tables`, with each long text in one row."""

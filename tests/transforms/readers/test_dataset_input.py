@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from corpusmill import Job
+from corpusmill.dataset import record_files
+from corpusmill.pipelines import preview
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.exporters import fragments
 from corpusmill.transforms.readers import batch
@@ -76,6 +79,18 @@ def test_shuffled_whole_documents_are_taken_and_cut_ones_are_noted(tmp_path):
 def test_other_recipes_keep_their_rows(tmp_path, name, recipe, options):
     old = build_layout(tmp_path, name)
     assert rows(build(tmp_path, recipe, old.folder, tokenizer="bytes", **options)) == rows(old)
+
+
+def test_a_dry_run_scales_by_the_records_read_and_a_round_trip_holds(tmp_path, monkeypatch):
+    old = lm(tmp_path, ["a" * 999] * 1500, length=1000)
+    for name in "_SAMPLE_BYTES", "_COUNTING_SECONDS":
+        monkeypatch.setattr(preview, name, 0)
+    monkeypatch.setattr(record_files, "_FEATURE_BYTES", 1 << 16)
+    monkeypatch.setattr(record_files, "BATCH_BYTES", 0)
+    found = preview.preview(Job(recipe="lm", input=old.folder, output="unused", **AGAIN))
+    assert found.counts.rows_read < 1500 == round(found.counts.rows_read * found.scale)
+    again = build(tmp_path, "lm", lm(tmp_path).folder, **AGAIN)
+    assert "Every row comes back" in main("verify", again.folder, "--round-trip").stdout
 
 
 def test_table_takes_the_features_unless_it_is_told_to_decode(tmp_path):

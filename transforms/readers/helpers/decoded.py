@@ -10,7 +10,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.decoding import parts
 from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.dataset.decoding.parts import RecordPart
-from corpusmill.dataset.decoding.rows import Decoding
+from corpusmill.dataset.decoding.rows import Decoded, Decoding
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.schemas.counts import TRUNCATED
@@ -30,7 +30,8 @@ CUT_OFF = "tokens that the input dataset had cut from its texts"
 def features(dataset: Dataset, content: Content, reading: Reading) -> Iterator[Batch]:
     records, count = RecordSource.of(dataset), 0
     for part in _own_part(records, content):
-        for batch in records.files[part.files.start].read(part.within):
+        for batch in (file := records.files[part.files.start]).read(part.within):
+            content.source.share_read = (count + len(batch)) / file.count()
             for group in group_records(batch.payloads, as_sequences=True, unset_is_null=True):
                 yield RecordBatch(count + 1, group)
             content.source.lines = count = count + len(batch)
@@ -50,13 +51,14 @@ def rows(dataset: Dataset, content: Content, reading: Reading) -> Iterator[Batch
     whole_files = bool(manifest.facts.get("plain")) and dataset.kit.document == "file"
     for part in _own_part(records, content):
         cut_off *= part.order == (0, 0)
+        read, count = Decoded(), records.files[part.files.start].count()
         items = regroup(
-            decoding.tables(part), fragments=bool(reading.find_cut) and not reading.skip
+            decoding.tables(part, read), fragments=bool(reading.find_cut) and not reading.skip
         )
         for batch in _batches(items, content, reading):
             batch.plain = whole_files
             batch.counts.note(CUT_OFF, cut_off)
-            cut_off = 0
+            cut_off, content.source.share_read = 0, read.records / count
             yield batch
 
 
