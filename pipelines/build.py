@@ -58,7 +58,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         )
         kit = checked_kit(plan, materials, base)
         try_first_rows(inputs, plan, kit)
-        claim(folder, plan.splits, previous)
+        claim(folder, plan.splits, plan.suffixes, previous)
         plan = plan_launch(job, plan, inputs, materials, kit, previous, launch)
         session.launch = plan.launch
         effort = plan.recipe.effort + sum(step.effort for step in job.steps)

@@ -91,7 +91,7 @@ class WriteDataset(beam.PTransform):
         plan = plan_rows(job, [TRAIN])
         plan = replace(plan, reading=reading_of_rows(plan.reading))
         kit = checked_kit(plan, materials)
-        claim(folder, plan.splits, previous)
+        claim(folder, plan.splits, plan.suffixes, previous)
         return plan_launch(job, plan, [], materials, kit, previous, launch)
 
 

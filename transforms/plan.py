@@ -105,6 +105,11 @@ class Plan:
         size = self.block_size or cut.size
         return replace(cut, size=max(size // cut.multiple, 1) * cut.multiple)
 
+    @property
+    def suffixes(self) -> tuple[str, str | None]:
+        """Those of a shard and of its index."""
+        return container_class(self.container).suffixes(self.compression)
+
     def container_with(self, kit: Kit) -> Container:
         kind, schema = container_class(self.container), self.recipe.record_schema(kit)
         return kind(self.heading["recipe"], schema, kit, self.compression)

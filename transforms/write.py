@@ -47,7 +47,7 @@ class WriteShardFn(Stage):
     def run(self, shard: ShardRange, facts: Facts) -> Iterator[Shard]:
         plan = self._plan
         container = plan.container_with(facts.kit(plan))
-        suffix, index_suffix = container.suffixes(plan.compression)
+        suffix, index_suffix = plan.suffixes
         indexing = plan.create(shard.stem + index_suffix) if index_suffix else None
         with (
             plan.create(shard.stem + suffix) as file,

@@ -65,11 +65,17 @@ def _lock(handle: int) -> bool:
     return False
 
 
-def claim(folder: str, splits: Iterable[str], previous: Manifest | None) -> None:
+def claim(
+    folder: str, splits: Iterable[str], suffixes: Iterable[str | None], previous: Manifest | None
+) -> None:
     """Refuses a folder where a build would clash with other files."""
     start = len(folder.rstrip("/")) + 1
     names = {info.path[start:] for info in storage.list_files(folder)}
-    shard = rf"({'|'.join(map(re.escape, splits))})-\d{{5,}}\.tf(index|record(\.gz|\.zlib)?)"
+    names |= set(os.listdir(folder)) if os.path.isdir(folder) else set()  # pipes too
+    endings = "|".join(
+        [r"\.tf(index|record(\.gz|\.zlib)?)", *map(re.escape, filter(None, suffixes))]
+    )
+    shard = rf"({'|'.join(map(re.escape, splits))})-\d{{5,}}({endings})"
     wanted = [name for name in names if name == REJECTS or re.fullmatch(shard, name)]
     staged = (name for name in names if name.startswith(f"{WORK}/"))
     wanted += [name for name in staged if not _OURS.fullmatch(name.partition("/")[2])]

@@ -214,7 +214,7 @@ def rename(source: str, target: str) -> None:
         object_store.rename(source, target)
     else:
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.replace(source, target)
+        _replace(source, target)
 
 
 def delete(paths: Iterable[str]) -> None:

@@ -6,9 +6,11 @@ import select
 import stat
 import subprocess
 import tty
+from functools import partial
 
 import pytest
 
+from corpusmill import storage
 from corpusmill.schemas.errors import CorpusmillError
 from tests.conftest import ROOT
 from tests.dataset.decoding.files import lm
@@ -65,10 +67,16 @@ def test_a_fifo_among_the_files_of_a_folder_is_refused(folder, fifo, tmp_path):
     assert stat.S_ISFIFO(path.stat().st_mode)
 
 
-def test_a_build_does_not_replace_a_fifo(fifo, tmp_path):
-    path, _ = fifo("train-00000.tfrecord")
-    with pytest.raises(CorpusmillError, match="A pipe or a device"):
-        build(tmp_path, "table", ROOT / "examples/data/news.csv", output=tmp_path)
+@pytest.mark.parametrize("container", ["tfrecord", "parquet"])
+def test_a_build_does_not_replace_a_fifo(fifo, tmp_path, container):
+    path, _ = fifo(f"train-00000.{container}")
+    source = ROOT / "examples/data/news.csv"
+    with pytest.raises(CorpusmillError, match="in the way"):
+        build(tmp_path, "table", source, output=tmp_path, container=container)
+    (other := tmp_path / "other").touch()
+    for write in partial(storage.write_bytes, data=b""), partial(storage.rename, str(other)):
+        with pytest.raises(OSError, match="A pipe or a device"):
+            write(str(path))
     assert stat.S_ISFIFO(path.stat().st_mode)
 
 
