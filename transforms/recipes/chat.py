@@ -17,6 +17,7 @@ from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.conversations.forms import (
     ASSISTANT,
     Conversation,
+    is_blank,
     read_conversation,
 )
 from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
@@ -79,7 +80,7 @@ class Chat(Templated):
                 batch.counts.note(note, 1)
             turns = self._trained(rendered.turns, conversation)
             answers = (conversation.messages[turn.message] for turn in rendered.turns)
-            empty = not any(each["content"].strip() or "tool_calls" in each for each in answers)
+            empty = is_blank(answers)
             return rendered.text, [place for turn in turns for place in turn[1:]], empty
 
         rows = [row or ("", [], False) for row in self.each_row(batch, render)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,6 @@ from corpusmill.transforms.recipes.helpers.conversations import forms
 from corpusmill.transforms.recipes.helpers.conversations.forms import ASSISTANT, USER, Conversation
 from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
 from corpusmill.transforms.recipes.helpers.conversations.templated import (
-    Renderer,
     Templated,
     as_json,
 )
@@ -29,11 +28,15 @@ from corpusmill.transforms.recipes.recipe import Kit, Span
 
 _FEATURES = _PROMPT, *_ANSWERS = ("prompt", "chosen", "rejected")
 _SAME = "pairs whose answers are the same"
-# For a model with no template: the prompt, the answer, and the end of the text.
-_PLAIN = (
-    "{% for message in messages %}{{ message.content }}"
-    "{% if message.role == 'assistant' %}{{ eos_token }}{% endif %}{% endfor %}"
-)
+
+
+class _Pair(NamedTuple):
+    whole: list[Conversation]  # with the chosen answer, and with the rejected one
+    asked: int  # how many of their messages are the prompt
+
+    def is_empty(self) -> bool:
+        answers = (each.messages[self.asked :] for each in self.whole)
+        return any(map(forms.is_blank, (self.whole[0].messages[: self.asked], *answers)))
 
 
 class Preference(Templated):
@@ -48,11 +51,12 @@ class Preference(Templated):
         None, description="drop a pair whose prompt and longer answer have more tokens"
     )
 
-    def renderer(self, kit: Kit, fallback: str | None = _PLAIN) -> Renderer:
-        if not self.sources(kit) and kit.tokenizer.eos is None:
+    def check(self, kit: Kit) -> None:
+        if self.sources(kit) or kit.tokenizer.splits_words:
+            super().check(kit)
+        elif kit.tokenizer.eos is None:
             what = f"{self.tokenizer} has neither a chat template nor an end-of-text token"
             raise UsageError(what, "Give --chat-template FILE or --eos-token TOKEN.")
-        return super().renderer(kit, fallback)
 
     def token_columns(self) -> tuple[str, ...]:
         return _FEATURES
@@ -67,8 +71,7 @@ class Preference(Templated):
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return list(map(as_json, self.each_row(batch, self._read)))
 
-    def _read(self, row: dict[str, Any]) -> tuple[list[Conversation], int]:
-        """The two whole conversations, and how many of their messages are the prompt."""
+    def _read(self, row: dict[str, Any]) -> _Pair:
         sides = [
             forms.as_messages(forms.required(row, column), ASSISTANT, column)
             for column in (self.chosen, self.rejected)
@@ -85,30 +88,44 @@ class Preference(Templated):
                 "They must first differ in a message of the assistant, and end with one.",
             )
         whole = [forms.in_context(prompt + side, row) for side in sides]
-        return whole, len(whole[0].messages) - len(sides[0])
+        return _Pair(whole, len(whole[0].messages) - len(sides[0]))
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        renderer, plain = self.renderer(kit), not self.sources(kit)
+        pairs = self.each_row(batch, self._read)
+        batch.drop(np.array([pair is not None and pair.is_empty() for pair in pairs], bool), EMPTY)
+        if self.sources(kit):
+            columns = self._in_template(pairs, batch, kit)
+        else:
+            columns = self._plain(pairs, batch, kit)
+        same = (pair.whole[0] == pair.whole[1] for pair in pairs if pair and not pair.is_empty())
+        batch.counts.note(_SAME, sum(same))
+        return pa.Table.from_arrays(columns, _FEATURES)
 
-        def render(row: dict[str, Any]) -> list[tuple[str, list[int]]]:
-            """Each side's text, and where its answer starts and stops."""
-            whole, asked = self._read(row)
-            if plain and any([m["role"] for m in c.messages] != [USER, ASSISTANT] for c in whole):
+    def _plain(self, pairs: list[_Pair | None], batch: Batch, kit: Kit) -> list[pa.Array]:
+        def texts(pair: _Pair) -> tuple[str, ...]:
+            if any([m["role"] for m in each.messages] != [USER, ASSISTANT] for each in pair.whole):
                 what = f"the row is a conversation, and {self.tokenizer} has no chat template"
                 raise DataError(what, "Give --chat-template FILE.")
-            prompts = [message["content"] for message in whole[0].messages[:asked]]
-            answers = [
-                [m["content"].strip() or m.get("tool_calls") for m in c.messages[asked:]]
-                for c in whole
-            ]
-            if not "".join(prompts).strip() or not all(map(any, answers)):
-                return []
+            chosen, rejected = (each.messages for each in pair.whole)
+            return tuple(message["content"] for message in (*chosen, rejected[1]))
+
+        rows = [row or ("", "", "") for row in self.each_row(batch, texts, pairs)]
+        prompts, *sides = map(list, zip(*rows, strict=True))
+        answers = (kit.tokenizer.encode_after(prompts, side, batch.counts) for side in sides)
+        ended = (Sequences.of(ids).framed(None, kit.tokenizer.eos).as_lists() for ids in answers)
+        return [kit.tokenizer.encode(prompts, batch.counts), *ended]
+
+    def _in_template(self, pairs: list[_Pair | None], batch: Batch, kit: Kit) -> list[pa.Array]:
+        renderer = self.renderer(kit)
+
+        def render(pair: _Pair) -> list[tuple[str, list[int]]]:
+            """Each side's text, and where its answer starts and stops."""
             sides = []
-            for conversation in whole:
+            for conversation in pair.whole:
                 rendered = renderer.render(conversation, escape=not self.parse_special_tokens)
-                turns = [turn for turn in rendered.turns if turn.message >= asked]
+                turns = [turn for turn in rendered.turns if turn.message >= pair.asked]
                 sides.append((rendered.text, [turns[0].start, turns[-1].stop]))
-            for note in (*rendered.notes, *[_SAME] * (whole[0] == whole[1])):
+            for note in rendered.notes:
                 batch.counts.note(note, 1)
             (one, [start, _]), (other, [other_start, _]) = sides
             if not one.startswith(other[: min(start, other_start)]):
@@ -116,19 +133,17 @@ class Preference(Templated):
                 raise DataError(what, "Give both answers the same form, or another template.")
             return sides
 
-        rows = self.each_row(batch, render)
-        batch.drop(np.array([row == [] for row in rows], bool), EMPTY)
-        sides, starts = [], []
+        rows, sides, starts = self.each_row(batch, render, pairs), [], []
+        every = np.arange(len(rows))
         for side in 0, 1:
             texts, places = zip(*(row[side] if row else ("", [0, 0]) for row in rows), strict=True)
             ids, located = renderer.tokenize(batch, list(texts), places)
             start, stop = located.reshape(-1, 2).T - lists.offsets(ids)[:-1]
-            sides.append(Sequences.of(ids).sliced(np.arange(len(ids)), 0, stop))
+            sides.append(Sequences.of(ids).sliced(every, 0, stop))
             starts.append(start)
-        shared, every = _shared(sides, np.minimum(*starts)), np.arange(len(rows))
+        shared = _shared(sides, np.minimum(*starts))
         answers = [side.sliced(every, shared, side.sizes - shared) for side in sides]
-        columns = [each.as_lists() for each in (sides[0].sliced(every, 0, shared), *answers)]
-        return pa.Table.from_arrays(columns, _FEATURES)
+        return [each.as_lists() for each in (sides[0].sliced(every, 0, shared), *answers)]
 
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
         return super().settle(surveys, kit) if self.sources(kit) else {"plain": True}

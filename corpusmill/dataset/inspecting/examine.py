@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -144,6 +143,8 @@ def _is_mask(column: pa.Array | None, ids: np.ndarray) -> bool:
 
 
 def _runs(ids: np.ndarray, trained: np.ndarray, tokenizer: Tokenizer) -> list[tuple[str, bool]]:
-    bounds = [0, *(np.flatnonzero(np.diff(trained)) + 1).tolist(), len(ids)]
-    step = tokenizer.decoder()
-    return [(step(ids[a:b], b == len(ids)), bool(trained[a])) for a, b in pairwise(bounds)]
+    starts = np.flatnonzero(np.diff(trained, prepend=~trained[0]))
+    runs = lists.from_offsets(ids, np.append(starts, len(ids)))
+    before = lists.from_offsets(ids, np.append(0, starts))
+    texts = tokenizer.decode_after(before, runs).to_pylist()
+    return list(zip(texts, trained[starts].tolist(), strict=True))

@@ -1,7 +1,8 @@
 """chat against transformers, on real conversations, with each stock template in trl's wheel.
 
 trl keeps a twin of most templates, in which its authors marked the assistant's part.
-CORPUSMILL_CHAT_STRIDE=1 takes every conversation, which needs about a quarter of an hour.
+CORPUSMILL_CHAT_STRIDE=1 takes every conversation, which needs about 20 s for each template, and
+CORPUSMILL_CHAT_TEMPLATES is a regular expression for the names of those to take.
 """
 
 import json
@@ -21,6 +22,7 @@ from tests.transforms.tokenizers.kinds import folder_of, hub_file
 pytestmark = pytest.mark.slow
 
 STRIDE = int(os.environ.get("CORPUSMILL_CHAT_STRIDE", 61))
+NAMES = os.environ.get("CORPUSMILL_CHAT_TEMPLATES", ".*")
 FILES = ("sharegpt_dummy.json", "glaive_toolcall.json", "reasoning_tools.jsonl")
 SPECIAL = r"<[|｜][\w▁/]+[|｜]?>|<\w+\|>|<(?:start|end)_of_\w+>|</?s>|</assistant>|\[/?[A-Z_]{4,}\]"
 # After the end-of-turn token these write an end-of-text token, which their twins train too.
@@ -88,6 +90,7 @@ def differences(record, mask, tokenizer, ends_twice):
 
 
 def test_ids_are_transformers_and_masks_are_the_marked_twins(templates, model, rows, tmp_path):
+    templates = [path for path in templates if re.fullmatch(NAMES, path.stem)]
     faults, masks = {}, 0
     for path, wanted in zip(templates, verdicts(model, rows, templates), strict=True):
         try:

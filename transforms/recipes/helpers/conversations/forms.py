@@ -1,5 +1,6 @@
 """The forms in which rows hold conversations, as the one form that templates take."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,7 @@ _ROLES = {role: role for role in (SYSTEM, USER, ASSISTANT, TOOL, "developer")} |
     "function": TOOL,
     "ipython": TOOL,
 }
+_USUAL, _CALL_KEYS = (SYSTEM, USER, ASSISTANT), ("tool_calls", "function_call")
 _FORM = 'Write a message as {"role": "user", "content": "..."}, or with "from" and "value".'
 _TEXT_ONLY = "Only text can be tokenized: leave out images, audio and video, or these rows."
 
@@ -80,6 +82,10 @@ def read_prompt(row: dict[str, Any], column: str | None) -> list[Message]:
     ]
 
 
+def is_blank(messages: Iterable[Message]) -> bool:
+    return not any(each["content"].strip() or "tool_calls" in each for each in messages)
+
+
 def has(row: dict[str, Any], column: str) -> bool:
     return row.get(column) is not None
 
@@ -126,6 +132,8 @@ def in_context(messages: list[Message], row: dict[str, Any]) -> Conversation:
 def _message(given: Any, number: int) -> Message:
     if not isinstance(given, dict):
         raise DataError(f"message {number} is {given!r:.40}, and not a record", _FORM)
+    if len(given) == 2 and type(given.get("content")) is str and given.get("role") in _USUAL:
+        return {"role": given["role"], "content": given["content"]}
     # A typed file gives every message every key, with null for those that it lacked.
     message = {key: value for key, value in given.items() if value is not None}
     name = message.pop("role", None) or message.pop("from", None)
@@ -135,10 +143,7 @@ def _message(given: Any, number: int) -> Message:
         what = f"has the unknown role {name!r:.40}" if name else "has no role"
         fix = f"{suggest(str(name), _ROLES)}The roles are {', '.join(_ROLES)}."
         raise DataError(f"message {number} {what}", fix)
-    if not message and isinstance(content, str) and name.lower() != "function_call":
-        return {"role": role, "content": content}
-
-    calls = _listed(message.pop("tool_calls", None)) + _listed(message.pop("function_call", None))
+    calls = [x for key in _CALL_KEYS if key in message for x in _listed(message.pop(key))]
     if name.lower() == "function_call":
         calls, content = calls + _listed(content), ""
     if isinstance(content, list):
@@ -150,7 +155,7 @@ def _message(given: Any, number: int) -> Message:
     if not isinstance(content, str) and not (content is None and calls):
         what = "has no content" if content is None else f"has {content!r:.40} in place of text"
         raise DataError(f"message {number} {what}", _FORM)
-    if media := next((key for key in _MEDIA_COLUMNS if message.get(key)), None):
+    if media := message and next((key for key in _MEDIA_COLUMNS if message.get(key)), None):
         raise DataError(f"message {number} has {media}", _TEXT_ONLY)
     if calls and role != ASSISTANT:
         raise DataError(f"message {number} calls a tool, and is not the assistant's", "Mend it.")

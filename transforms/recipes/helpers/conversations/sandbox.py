@@ -7,12 +7,14 @@ which records how much had been written when each iteration began. The text is n
 import json
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple, NoReturn
+from itertools import accumulate
+from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from corpusmill.schemas.errors import DataError
@@ -20,16 +22,12 @@ from corpusmill.schemas.errors import DataError
 TODAY = datetime(2025, 1, 1)  # what a template is told, so that shards do not change by the day
 _TRACE = "corpusmill_trace"
 _DICT_METHODS = frozenset(dir(dict))
+_LOOP_FACTS = frozenset(("first", "last", "index", "index0"))
 # Their output is held back, so a position noted within them would be wrong.
 _BUFFERED = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
 
-
-class Segment(NamedTuple):
-    """Text that was written while the template's loop stood at one message."""
-
-    message: Mapping[str, Any]
-    start: int
-    stop: int
+# A message, and where the text starts and stops that was written while a loop stood at it.
+Segment = tuple[Mapping[str, Any], int, int]
 
 
 class Sandbox:
@@ -85,13 +83,13 @@ def _segments(chunks: list[str], notes: list[tuple[int, int, Any]]) -> list[Segm
     """Text belongs to the innermost loop that stands at a message."""
     segments: list[Segment] = []
     owners: list[Any] = [None]
-    written = position = 0
+    position, positions = 0, [0, *accumulate(map(len, chunks))]
     for count, depth, item in notes:
-        owner, stop = owners[-1], position + sum(map(len, chunks[written:count]))
+        owner, stop = owners[-1], positions[count]
         if owner is not None and stop > position:
-            goes_on = segments and segments[-1].message is owner and segments[-1].stop == position
-            segments.append(Segment(owner, segments.pop().start if goes_on else position, stop))
-        written, position = count, stop
+            goes_on = segments and segments[-1][0] is owner and segments[-1][2] == position
+            segments.append((owner, segments.pop()[1] if goes_on else position, stop))
+        position = stop
         owners[depth + 1 :] = [item if type(item) is dict and "role" in item else owners[depth]]
     return segments
 
@@ -140,9 +138,11 @@ def _item(loop: nodes.For) -> nodes.Expr | None:
 
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # `message.role` is most of a template's work, and Jinja finds it by catching an error.
+        # `message.role` and `loop.last` are safe, and checking them is most of a template's work.
         if type(obj) is dict and attribute not in _DICT_METHODS:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if type(obj) is LoopContext and attribute in _LOOP_FACTS:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
 

@@ -112,7 +112,7 @@ class Template:
                     begun.add(id(message))
                     start = self._after_header(text, start, stop, before)
                 # Some templates write a tool's reply in the middle of the turn that called it.
-                later = segments[place].message if place < len(segments) else message
+                later = segments[place][0] if place < len(segments) else message
                 broken = later["role"] == TOOL and self._embeds_replies
                 spans.append((start, max(start, self._end(text, start, stop, broken))))
             before = message["role"]
@@ -242,8 +242,8 @@ class Template:
         with suppress(DataError):
             alone, segments = self._render(_marked((ASKS, CALLS)), None)
             text, replied = self._render(_marked(_BEFORE[TOOL]), None)
-            stop = next(each.start for each in replied if each.message["role"] == TOOL)
-            return segments[-1].stop > stop and text.startswith(alone[: segments[-1].stop])
+            stop = next((start for each, start, _ in replied if each["role"] == TOOL), len(text))
+            return segments[-1][2] > stop and text.startswith(alone[: segments[-1][2]])
         return False
 
     def _shows(self, messages: list[Message], kind: str) -> bool:

@@ -54,7 +54,7 @@ class Renderer:
         """With `escape`, a special token that the conversation spells will stay text."""
         chosen = self._with_tools if conversation.tools else self.template
         rendered = chosen.render(conversation)
-        if not (escape and self.special.in_json.search(as_json(conversation).decode())):
+        if not (escape and self.special.is_spelt_in(as_json(conversation))):
             return rendered
         escaped = self.special.escaped([conversation.messages, conversation.tools])
         result = chosen.render(Conversation(*escaped))
@@ -121,9 +121,9 @@ class Templated(Recipe, TokenizerOptions):
             sources["default"] = kit.assets[TEMPLATE].decode("utf-8-sig", errors="replace")
         return sources
 
-    def renderer(self, kit: Kit, fallback: str | None = None) -> Renderer:
-        sources = {"default": fallback} | self.sources(kit)
-        if sources["default"] is None:
+    def renderer(self, kit: Kit) -> Renderer:
+        sources = self.sources(kit)
+        if not isinstance(sources.get("default"), str):
             raise UsageError(
                 f"{self.tokenizer} has no chat template",
                 "Name the model's chat or instruct variant, or give --chat-template FILE.",
@@ -148,10 +148,12 @@ class Templated(Recipe, TokenizerOptions):
         files = [("tokenizer.json", file)] if file else kit.assets.items()
         return _special(kit.spec.model_dump_json(), tuple(files))
 
-    def each_row(self, batch: Batch, work: Callable[[Any], T]) -> list[T | None]:
-        """`work` for each row. Where it raises DataError, the row is bad and has None."""
+    def each_row(
+        self, batch: Batch, work: Callable[[Any], T], rows: list[Any] | None = None
+    ) -> list[T | None]:
+        """`work` for each of `rows`, or of the batch's objects. A DataError makes the row bad."""
         done: list[T | None] = []
-        for number, row in enumerate(batch.objects()):
+        for number, row in enumerate(batch.objects() if rows is None else rows):
             try:
                 done.append(None if number in batch.problems else work(row))
             except DataError as error:

@@ -32,7 +32,8 @@ class SpecialTokens:
         self.tokenizer = self._load(assets, parse=True)
         self._ids = self._find()
         self.pattern = any_of(self._ids)
-        self.in_json = any_of(orjson.dumps(text)[1:-1].decode() for text in (*self._ids, ESCAPE))
+        as_json = any_of(orjson.dumps(token)[1:-1].decode() for token in self._ids)
+        self._in_json = re.compile(as_json.pattern.encode())
         self._is_special = np.isin(np.arange(self.tokenizer.size), list(self._ids.values()))
 
     def _load(self, assets: Mapping[str, bytes], *, parse: bool, **more: int) -> Tokenizer:
@@ -49,6 +50,9 @@ class SpecialTokens:
             parsed = tokenizer.encode(list(tags)).to_pylist()
             found = [n for n, ids in zip(tags.values(), parsed, strict=True) if ids == [n]]
         return {tokenizer.piece(number): number for number in found}
+
+    def is_spelt_in(self, json: bytes) -> bool:
+        return self._in_json.search(json) is not None or ESCAPE.encode() in json
 
     def escaped(self, value: Any) -> Any:
         """With every special token in its texts escaped."""
