@@ -27,8 +27,8 @@ FILES = ("sharegpt_dummy.json", "glaive_toolcall.json", "reasoning_tools.jsonl")
 SPECIAL = r"<[|｜][\w▁/]+[|｜]?>|<\w+\|>|<(?:start|end)_of_\w+>|</?s>|</assistant>|\[/?[A-Z_]{4,}\]"
 # After the end-of-turn token these write an end-of-text token, which their twins train too.
 ENDS_TWICE = {"phi3", "phi3_5", "phi4_mini", "phi4_mini_reasoning"}
-# These write the assistant's header before a conversation's first tool call only.
-LOSES_HEADER = {"deepseekv3", "deepseekv3_v3", "deepseek_r1_distill", "deepseek_r1_distill_v2"}
+# This writes the assistant's header before a conversation's first tool call only.
+LOSES_HEADER = {"deepseekv3"}
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import takewhile
@@ -98,8 +99,8 @@ class Template:
     def _render(
         self, messages: list[Message], tools: list[Any] | None, *, prompt: bool = False
     ) -> tuple[str, list[Segment]]:
-        if any("tool_calls" in each for each in messages):
-            messages = _with_calls_as(messages, *self._call_form)
+        if self._takes_json_text:
+            messages = _with_json_text(messages)
         if self._takes_parts:
             messages = _in_parts(messages)
         return self._sandbox.render(messages, tools, prompt=prompt)
@@ -229,12 +230,10 @@ class Template:
         return not self._shows(messages, "text") and self._shows(_in_parts(messages), "text")
 
     @cached_property
-    def _call_form(self) -> tuple[str | None, bool]:
-        """The content of a message that only calls, and whether arguments must be JSON text."""
+    def _takes_json_text(self) -> bool:
+        """Some templates take a call's arguments only as the text of their JSON."""
         messages = _marked((ASKS, CALLS))
-        forms = [(empty, as_text) for as_text in (False, True) for empty in ("", None)]
-        shown = (form for form in forms if self._shows(_with_calls_as(messages, *form), "call"))
-        return next(shown, forms[0])
+        return not self._shows(messages, "call") and self._shows(_with_json_text(messages), "call")
 
     @cached_property
     def _embeds_replies(self) -> bool:
@@ -312,19 +311,11 @@ def _in_parts(messages: list[Message]) -> list[Message]:
     return [each | {"content": [{"type": "text", "text": each["content"]}]} for each in messages]
 
 
-def _with_calls_as(messages: list[Message], empty: str | None, as_text: bool) -> list[Message]:
-    def call(given: dict[str, Any]) -> dict[str, Any]:
-        arguments = json.dumps(given["function"]["arguments"], ensure_ascii=False)
-        return given | {"function": given["function"] | {"arguments": arguments}}
-
-    return [
-        each
-        | {"content": each["content"] or empty}
-        | ({"tool_calls": list(map(call, each["tool_calls"]))} if as_text else {})
-        if "tool_calls" in each
-        else each
-        for each in messages
-    ]
+def _with_json_text(messages: list[Message]) -> list[Message]:
+    messages = deepcopy(messages)
+    for function in (call["function"] for m in messages for call in m.get("tool_calls", ())):
+        function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
+    return messages
 
 
 _PLAIN = {role: Outline(role) for role in (SYSTEM, USER, ASSISTANT, TOOL, "developer")}
