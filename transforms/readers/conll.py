@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from corpusmill.schemas import limits
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.readers.helpers.content import Content
@@ -115,7 +116,7 @@ def _parse(lines: list[str]) -> tuple[int, dict[str, Any] | Problem]:
     while first < len(lines) and _is_comment(lines[first], tabbed):
         first += 1
     if tabbed:
-        words = [line.rstrip(" \t").split("\t") for line in lines[first:]]
+        words = [[x.strip(" ") for x in line.rstrip(" \t").split("\t")] for line in lines[first:]]
     else:
         words = [re.findall("[^ \t]+", line) for line in lines[first:]]
     if not words:
@@ -123,7 +124,7 @@ def _parse(lines: list[str]) -> tuple[int, dict[str, Any] | Problem]:
     width = max(len(words[0]), 2)
     for place, fields in enumerate(words, first):
         if len(fields) != width:
-            what = f"the line has {len(fields)} of the {width} columns that its sentence needs"
+            what = f"the line has {plural(len(fields), 'column')}, and its sentence needs {width}"
             return place, Problem(what, _MEND)
     universal = width == len(_UNIVERSAL) and words[0][0].partition("-")[0] in ("1", "0.1")
     if universal:

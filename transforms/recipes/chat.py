@@ -19,6 +19,7 @@ from corpusmill.transforms.recipes.helpers.conversations.forms import (
     Conversation,
     is_blank,
     read_conversation,
+    spoken,
 )
 from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
 from corpusmill.transforms.recipes.helpers.conversations.template import Turn
@@ -57,11 +58,11 @@ class Chat(Templated):
     def token_columns(self) -> tuple[str, ...]:
         return ("text",)
 
-    def plain_texts(self, batch: Batch) -> list[str]:
-        return [each.text() if each else "" for each in self.each_row(batch, self._read)]
-
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return list(map(as_json, self.each_row(batch, self._read)))
+
+    def plain_texts(self, batch: Batch) -> list[str]:
+        return [spoken(each.messages) if each else "" for each in self.each_row(batch, self._read)]
 
     def _read(self, row: dict[str, Any]) -> Conversation:
         conversation = read_conversation(row, self.messages)
@@ -117,7 +118,8 @@ class Chat(Templated):
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         read = Sequences.of(block.rows["text"], block.rows[LOSS_MASK])
         [kept] = admit(block, [read], [self.length], self.too_long)
-        block.counts.note(TRAINED, np.count_nonzero(kept.mask))
+        assert kept.mask is not None
+        block.counts.note(TRAINED, int(np.count_nonzero(kept.mask)))
         return self._packer(kit).pack(block, kept)
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:

@@ -61,15 +61,14 @@ class Preference(Templated):
     def token_columns(self) -> tuple[str, ...]:
         return _FEATURES
 
-    def plain_texts(self, batch: Batch) -> list[str]:
-        def text(row: dict[str, Any]) -> str:
-            (chosen, rejected), prompt = self._read(row)
-            return f"{chosen.text()}\n{rejected.text(prompt)}"
-
-        return [each or "" for each in self.each_row(batch, text)]
-
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return list(map(as_json, self.each_row(batch, self._read)))
+
+    def plain_texts(self, batch: Batch) -> list[str]:
+        return [
+            forms.spoken(x.whole[0].messages + x.whole[1].messages[x.asked :]) if x else ""
+            for x in self.each_row(batch, self._read)
+        ]
 
     def _read(self, row: dict[str, Any]) -> _Pair:
         sides = [

@@ -80,12 +80,12 @@ class Tag(Recipe, TokenizerOptions):
     def token_columns(self) -> tuple[str, ...]:
         return (IDS,)
 
-    def plain_texts(self, batch: Batch) -> list[str]:
-        return list(map(" ".join, read_sentences(batch, self.words, self.tags)[0]))
-
     def identity(self, batch: Batch) -> Sequence[bytes]:
         sentences = zip(*read_sentences(batch, self.words, self.tags), strict=True)
         return list(map(msgspec.json.encode, sentences))
+
+    def plain_texts(self, batch: Batch) -> list[str]:
+        return list(map(" ".join, read_sentences(batch, self.words, self.tags)[0]))
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         words, tags = read_sentences(batch, self.words, self.tags)

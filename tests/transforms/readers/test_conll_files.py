@@ -26,6 +26,7 @@ def pairs(data, name="a.conll", **options):
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\t\n"),
+        CLEAN.replace("\tB", " \t B"),
         "\n\n" + CLEAN.replace("\n\n", "\n \n\n") + "\n\n",
         "-DOCSTART-\tO\n\n# id 7\tdomain=en\n" + CLEAN,
     ],

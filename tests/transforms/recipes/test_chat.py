@@ -190,6 +190,32 @@ def test_what_the_template_leaves_out_by_design_is_counted(tmp_path):
     }
 
 
+def test_reasoning_that_is_cut_out_of_a_content_is_counted(tmp_path):
+    rows = [said("Q", "<think>\nR\n</think>A")]
+    cutting = build(tmp_path, rows, CHATML.replace("m.content", "m.content.split('</think>')[-1]"))
+    assert cutting.manifest.counts.notes["turns whose reasoning the template leaves out"] == 1
+    assert list(build(tmp_path, rows).manifest.counts.notes) == ["trained tokens"]
+
+
+def test_turns_with_no_end_are_counted_and_limited(tmp_path):
+    template = by_role("Q: {{ m.content }} A:", " {{ m.content }} ")
+    assert (
+        build(tmp_path, [TWO], template).manifest.counts.notes["turns with no end-of-turn token"]
+        == 2
+    )
+    with pytest.raises(DataError, match="more than 200"):
+        build(tmp_path, [said(*"QA" * 201)], template)
+
+
+def test_steps_see_the_row_and_judge_what_is_said(tmp_path):
+    question = "how many sacks of rye does the miller carry up to the loft each day"
+    (tmp_path / "exam.txt").write_text(question)
+    rows = [said(question, "A"), said("Q", "A", system=question), said("Q", "A")]
+    rows = [{"messages": messages, "n": n} for n, messages in enumerate(rows)]
+    steps = [{"decontaminate": str(tmp_path / "exam.txt")}, {"where": "n < 2"}]
+    assert jobs.rows(build(tmp_path, rows, step=steps)) == [{"messages": rows[1]["messages"]}]
+
+
 def test_reasoning_is_trained_only_where_the_prompt_leaves_room_for_it(tmp_path):
     template = by_role(
         "{{ m.content }}",

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.transforms.recipes.helpers.conversations.forms import read_conversation
 from tests import jobs
 from tests.engines.servers import engine
 from tests.transforms.recipes.conversations import SMOL, records_of
@@ -76,12 +77,13 @@ def built(tmp_path, rows, **options):
     bad = map(json.loads, rejects.read_bytes().splitlines() if rejects.exists() else ())
     reasons, records = {each["line"]: each["reason"] for each in bad}, iter(records_of(dataset))
     lines = range(1, len(rows.read_bytes().splitlines()) + 1)
-    return [reasons.get(line) or next(records) for line in lines], dataset.kit.tokenizer
+    return [reasons.get(line) or next(records) for line in lines], dataset
 
 
-def differences(record, mask, tokenizer, ends_twice):
+def differences(record, mask, dataset, ends_twice):
     """The tokens on which the masks differ, but for white space after an end-of-turn token."""
     ids, ours, ended = record["text"], record["loss_mask"], False
+    tokenizer = dataset.kit.tokenizer
     for place, (number, one, other) in enumerate(zip(ids, ours, mask, strict=True)):
         piece = tokenizer.piece(number)
         ended = bool(re.fullmatch(SPECIAL, piece) and one) or (ended and not piece.strip("ĊĠ"))
@@ -94,7 +96,7 @@ def test_ids_are_transformers_and_masks_are_the_marked_twins(templates, model, r
     faults, masks = {}, 0
     for path, wanted in zip(templates, verdicts(model, rows, templates), strict=True):
         try:
-            records, tokenizer = built(tmp_path, rows, tokenizer=model, chat_template=path)
+            records, dataset = built(tmp_path, rows, tokenizer=model, chat_template=path)
         except CorpusmillError as error:
             faults[path.stem] = error.what
             continue
@@ -110,7 +112,7 @@ def test_ids_are_transformers_and_masks_are_the_marked_twins(templates, model, r
                 fault = "other ids"
             elif verdict["mask"]:
                 compared += 1
-                found = differences(record, verdict["mask"], tokenizer, path.stem in ENDS_TWICE)
+                found = differences(record, verdict["mask"], dataset, path.stem in ENDS_TWICE)
                 fault = next(found, None)
             if fault:
                 faults.setdefault(path.stem, (line, fault))
@@ -124,11 +126,39 @@ def test_ids_are_transformers_and_masks_are_the_marked_twins(templates, model, r
 def test_smollm2_as_the_hub_gives_it(templates, rows, tmp_path):
     [path] = [each for each in templates if each.stem == "smollm2"]
     folder = hub_file(SMOL, "tokenizer_config.json").parent
-    records, tokenizer = built(tmp_path, rows, tokenizer=SMOL)
+    records, dataset = built(tmp_path, rows, tokenizer=SMOL)
     [wanted] = verdicts(folder, rows, [path])
     for record, verdict in zip(records, wanted, strict=True):
         if verdict is None:
             assert "leaves out a tool call" in record
         else:
             assert record["text"] == verdict["ids"]
-            assert not list(differences(record, verdict["mask"], tokenizer, False))
+            assert not list(differences(record, verdict["mask"], dataset, False))
+
+
+def test_each_template_gives_back_the_roles_and_the_plain_texts(templates, model, rows, tmp_path):
+    given = [read_conversation(json.loads(line)) for line in rows.read_bytes().splitlines()]
+    faults = {}
+    for path in templates:
+        records, dataset = built(tmp_path, rows, tokenizer=model, chat_template=path)
+        kept = [each for each, record in zip(given, records, strict=True) if type(record) is dict]
+        for conversation, row in zip(kept, jobs.rows(dataset), strict=True):
+            one, other = (
+                [m for m in messages if m["role"] != "system"]
+                for messages in (conversation.messages, row["messages"])
+            )
+            if [m["role"] for m in one] != [m["role"] for m in other]:
+                faults.setdefault(
+                    path.stem,
+                    (
+                        "roles",
+                        "".join(m["role"][0] for m in one),
+                        "".join(m["role"][0] for m in other),
+                    ),
+                )
+            elif not conversation.tools and len(one) == len(conversation.messages):
+                if [m | {"content": m["content"].strip()} for m in row["messages"]] != [
+                    m | {"content": m["content"].strip()} for m in one
+                ]:
+                    faults.setdefault(path.stem, row["messages"])
+    assert not faults, "\n".join(map(str, faults.items()))

@@ -86,6 +86,11 @@ def is_blank(messages: Iterable[Message]) -> bool:
     return not any(each["content"].strip() or "tool_calls" in each for each in messages)
 
 
+def spoken(messages: Iterable[Message]) -> str:
+    """The text that curation judges. A system prompt is left out, since many rows share one."""
+    return "\n".join(each["content"] for each in messages if each["role"] in (USER, ASSISTANT))
+
+
 def has(row: dict[str, Any], column: str) -> bool:
     return row.get(column) is not None
 
@@ -155,7 +160,7 @@ def _message(given: Any, number: int) -> Message:
     if not isinstance(content, str) and not (content is None and calls):
         what = "has no content" if content is None else f"has {content!r:.40} in place of text"
         raise DataError(f"message {number} {what}", _FORM)
-    if media := message and next((key for key in _MEDIA_COLUMNS if message.get(key)), None):
+    if media := next((key for key in _MEDIA_COLUMNS if message.get(key)), None):
         raise DataError(f"message {number} has {media}", _TEXT_ONLY)
     if calls and role != ASSISTANT:
         raise DataError(f"message {number} calls a tool, and is not the assistant's", "Mend it.")

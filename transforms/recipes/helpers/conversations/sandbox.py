@@ -42,7 +42,8 @@ class Sandbox:
         try:
             tree = environment.parse(source)
             _add_notes(tree, 0)
-            self._template = environment.from_string(tree.set_environment(environment))
+            tree.set_environment(environment)
+            self._template = environment.from_string(tree)
         except (jinja2.TemplateError, SyntaxError, RecursionError) as error:
             line = f" at line {error.lineno}" if hasattr(error, "lineno") else ""
             what = f"the chat template is not sound Jinja{line}: {error}"

@@ -34,6 +34,9 @@ NO_TOOLS = "lists of tools that the template leaves out"
 UNTRAINED_REASONING = "turns whose reasoning is not trained"
 NO_END = "turns with no end-of-turn token"
 
+# A turn is located from the special token before it, so with none the cost is quadratic.
+_UNENDED_TURNS = 200
+
 MARK = re.compile(r"zq(text|first|call|reason|tools)(\d+)qz")
 # Headers are compared in whole tags and words: <think> and <tool_call> have nothing in common.
 _TAG = r"<[^<>\s]+>|\[[^\[\]\s]+\]"
@@ -88,9 +91,16 @@ class Template:
         spans = self._spans(text, segments)
         if len(spans) != len(numbers):
             raise _uncertain("which turns it writes depends on what they say")
-        return Rendered(
-            text, [Turn(n, *span) for n, span in zip(numbers, spans, strict=True)], notes
-        )
+        turns = [Turn(number, *span) for number, span in zip(numbers, spans, strict=True)]
+        for number, start, stop in turns:
+            # Reasoning within a content is beyond the proof, and many templates cut it out.
+            thought, closed, _ = messages[number]["content"].partition("</think>")
+            if (
+                closed
+                and (thought := thought.rpartition("<think>")[2].strip()) not in text[start:stop]
+            ):
+                notes += (UNTRAINED_REASONING if thought in text else NO_REASONING,)
+        return Rendered(text, turns, notes)
 
     def probe(self, *outlines: Outline) -> Rendered:
         """Renders a conversation of marks."""
@@ -220,6 +230,9 @@ class Template:
             if kind in ("text", "first", "call")
         ):
             raise _uncertain("it writes the assistant's text outside its turn")
+        if notes.count(NO_END) > _UNENDED_TURNS:
+            what = f"more than {_UNENDED_TURNS} of the assistant's turns end in no special token"
+            raise DataError(what, "End each with eos_token in the template, or divide the row.")
         notes += [UNTRAINED_REASONING for kind, _ in written if kind == "reason"]
         return tuple(numbers), tuple(notes)
 

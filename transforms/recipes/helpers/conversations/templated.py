@@ -71,7 +71,7 @@ class Renderer:
         """The ids of a text for each row, and `SpecialTokens.locate` of the places."""
         ids = self.special.encode(texts, batch.counts)
         located, unsound = self.special.locate(texts, ids, places)
-        for row in np.flatnonzero(unsound):
+        for row in np.flatnonzero(unsound).tolist():
             what = "the tokenizer does not keep the template's special tokens apart from this text"
             batch.reject(row, what, "Check that the template is this tokenizer's.")
         return ids, located
@@ -116,7 +116,7 @@ class Templated(Recipe, TokenizerOptions):
         given = None if self.chat_template else _settings(kit).get("chat_template")
         sources = {"default": given} if isinstance(given, str) else {}
         with suppress(TypeError, KeyError):
-            sources = sources or {each["name"]: each["template"] for each in given}
+            sources = sources or {each["name"]: each["template"] for each in given or ()}
         if TEMPLATE in kit.assets:
             sources["default"] = kit.assets[TEMPLATE].decode("utf-8-sig", errors="replace")
         return sources
