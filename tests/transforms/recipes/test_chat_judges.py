@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.transforms.recipes.helpers.conversations.forms import read_conversation
 from tests import jobs
 from tests.engines.servers import engine
@@ -91,15 +90,17 @@ def differences(record, mask, dataset, ends_twice):
             yield [tokenizer.piece(n) for n in ids[max(place - 3, 0) : place + 1]], one
 
 
-def test_ids_are_transformers_and_masks_are_the_marked_twins(templates, model, rows, tmp_path):
-    templates = [path for path in templates if re.fullmatch(NAMES, path.stem)]
+@pytest.fixture(scope="module")
+def builds(templates, model, rows, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("builds")
+    chosen = (path for path in templates if re.fullmatch(NAMES, path.stem))
+    return {path: built(folder, rows, tokenizer=model, chat_template=path) for path in chosen}
+
+
+def test_ids_are_transformers_and_masks_are_the_marked_twins(builds, model, rows):
     faults, masks = {}, 0
-    for path, wanted in zip(templates, verdicts(model, rows, templates), strict=True):
-        try:
-            records, dataset = built(tmp_path, rows, tokenizer=model, chat_template=path)
-        except CorpusmillError as error:
-            faults[path.stem] = error.what
-            continue
+    for path, wanted in zip(builds, verdicts(model, rows, builds), strict=True):
+        records, dataset = builds[path]
         refused = compared = 0
         for line, (record, verdict) in enumerate(zip(records, wanted, strict=True), 1):
             fault = None
@@ -120,7 +121,7 @@ def test_ids_are_transformers_and_masks_are_the_marked_twins(templates, model, r
         print(f"{path.stem}: {len(records) - refused} built, {refused} bad, {compared} masks")
         assert refused < len(records) / 2
     assert not faults, "\n".join(map(str, faults.items()))
-    assert masks > len(templates) * len(records) / 3
+    assert masks > len(builds) * len(records) / 3
 
 
 def test_smollm2_as_the_hub_gives_it(templates, rows, tmp_path):
@@ -136,29 +137,17 @@ def test_smollm2_as_the_hub_gives_it(templates, rows, tmp_path):
             assert not list(differences(record, verdict["mask"], dataset, False))
 
 
-def test_each_template_gives_back_the_roles_and_the_plain_texts(templates, model, rows, tmp_path):
+def outline(messages, texts):
+    return [(m["role"], texts and m["content"].strip()) for m in messages if m["role"] != "system"]
+
+
+def test_each_template_gives_back_the_roles_and_the_plain_texts(builds, rows):
     given = [read_conversation(json.loads(line)) for line in rows.read_bytes().splitlines()]
     faults = {}
-    for path in templates:
-        records, dataset = built(tmp_path, rows, tokenizer=model, chat_template=path)
+    for path, (records, dataset) in builds.items():
         kept = [each for each, record in zip(given, records, strict=True) if type(record) is dict]
         for conversation, row in zip(kept, jobs.rows(dataset), strict=True):
-            one, other = (
-                [m for m in messages if m["role"] != "system"]
-                for messages in (conversation.messages, row["messages"])
-            )
-            if [m["role"] for m in one] != [m["role"] for m in other]:
-                faults.setdefault(
-                    path.stem,
-                    (
-                        "roles",
-                        "".join(m["role"][0] for m in one),
-                        "".join(m["role"][0] for m in other),
-                    ),
-                )
-            elif not conversation.tools and len(one) == len(conversation.messages):
-                if [m | {"content": m["content"].strip()} for m in row["messages"]] != [
-                    m | {"content": m["content"].strip()} for m in one
-                ]:
-                    faults.setdefault(path.stem, row["messages"])
+            plain = not conversation.tools and conversation.messages[0]["role"] != "system"
+            if outline(row["messages"], plain) != outline(conversation.messages, plain):
+                faults.setdefault(path.stem, outline(row["messages"], plain))
     assert not faults, "\n".join(map(str, faults.items()))

@@ -42,11 +42,6 @@ class Conversation:
     messages: list[Message]
     tools: list[Any] | None = None
 
-    def text(self, start: int = 0) -> str:
-        """From that message on. System prompts are left out, since many rows share one."""
-        said = (each for each in self.messages[start:] if each["role"] != "system")
-        return "\n".join(each.get("content") or "" for each in said)
-
 
 def read_conversation(row: dict[str, Any], column: str | None = None) -> Conversation:
     """Raises DataError, with no place, for a row that holds none."""

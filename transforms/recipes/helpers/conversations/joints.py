@@ -50,9 +50,10 @@ _PROBES = (
 def learn_joints(template: Template, special: SpecialTokens) -> dict[str, dict[str, str]]:
     """For each role, the joints that may follow its text, and the role that each leads to."""
     joints: dict[str, dict[str, str]] = {}
-    for outlines in _PROBES:
+    probes = (_joints_in(outlines, template, special) for outlines in _PROBES)
+    for found in (*probes, _joints_beside_tools(template, special)):
         with suppress(DataError):  # a template need not take every order of roles
-            for before, joint, after in _joints_in(outlines, template, special):
+            for before, joint, after in found:
                 # As it comes back from the tokenizer, which may change the spaces beside a token.
                 left, right = "x" * (before != START), "x" * (after != END)
                 [joint] = special.decode(special.encode([left + joint + right]))
@@ -60,6 +61,21 @@ def learn_joints(template: Template, special: SpecialTokens) -> dict[str, dict[s
                 if joint.strip() or before == START:
                     joints.setdefault(before, {}).setdefault(joint, after)
     return joints
+
+
+def _joints_beside_tools(
+    template: Template, special: SpecialTokens
+) -> Iterator[tuple[str, str, str]]:
+    """A list of tools stands within a joint. It is read as a system prompt, up to a user's header."""
+    plain = template.probe(ASKS, ANSWERS, ASKS, ANSWERS)
+    header = MARK.split(plain.text[plain.turns[0].stop :])[0].lstrip()
+    if special.pattern.search(header):
+        yield from ((role, header, USER) for role in (SYSTEM, ASSISTANT))
+    text = template.probe(ASKS, ANSWERS, ASKS, ANSWERS, tools=True).text
+    shared = common_start(plain.text, text)
+    if not MARK.search(shared):
+        opening = special.pattern.match(text, len(shared))
+        yield START, shared + (opening[0] if opening else ""), SYSTEM
 
 
 def _joints_in(

@@ -102,9 +102,9 @@ class Template:
                 notes += (UNTRAINED_REASONING if thought in text else NO_REASONING,)
         return Rendered(text, turns, notes)
 
-    def probe(self, *outlines: Outline) -> Rendered:
+    def probe(self, *outlines: Outline, tools: bool = False) -> Rendered:
         """Renders a conversation of marks."""
-        return self.render(Conversation(_marked(outlines)))
+        return self.render(Conversation(_marked(outlines), _TOOLS if tools else None))
 
     def _render(
         self, messages: list[Message], tools: list[Any] | None, *, prompt: bool = False
