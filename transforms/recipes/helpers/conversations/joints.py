@@ -13,7 +13,13 @@ import msgspec
 import pyarrow as pa
 
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.recipes.helpers.conversations.forms import ASSISTANT, SYSTEM, TOOL, USER
+from corpusmill.transforms.recipes.helpers.conversations.forms import (
+    ASSISTANT,
+    REASONING_KEYS,
+    SYSTEM,
+    TOOL,
+    USER,
+)
 from corpusmill.transforms.recipes.helpers.conversations.template import (
     ANSWERS,
     ASKS,
@@ -60,13 +66,21 @@ def learn_joints(template: Template, special: SpecialTokens) -> dict[str, dict[s
                 joint = joint.removeprefix(left).removesuffix(right)
                 if joint.strip() or before == START:
                     joints.setdefault(before, {}).setdefault(joint, after)
+    # Reasoning, or a list of tools, may be written as if an answer began there.
+    thinks = Outline(ASSISTANT, reasoning=REASONING_KEYS)
+    for role, outlines in (ASSISTANT, (ASKS, thinks)), (SYSTEM, (_SYSTEM, ASKS, ANSWERS)):
+        with suppress(DataError):
+            text = template.probe(*outlines, tools=role == SYSTEM).text
+            between = MARK.split(text)[::3][-2 if role == ASSISTANT else 1]
+            own = joints.get(role, {}).items()
+            joints[role] = {j: after for j, after in own if after != ASSISTANT or j not in between}
     return joints
 
 
 def _joints_beside_tools(
     template: Template, special: SpecialTokens
 ) -> Iterator[tuple[str, str, str]]:
-    """A list of tools stands within a joint. It is read as a system prompt, up to a user's header."""
+    """A list of tools stands within a joint. It is read as a system prompt, up to a question."""
     plain = template.probe(ASKS, ANSWERS, ASKS, ANSWERS)
     header = MARK.split(plain.text[plain.turns[0].stop :])[0].lstrip()
     if special.pattern.search(header):
