@@ -109,17 +109,23 @@ def cluster_pairs(
     for pairs in map(_as_pairs, group[1]):
         every.add(pairs)
         held.add(pairs[(pairs[:, 0] | pairs[:, 1]) & _TRAIN == 0])
-    found = every.followers()
-    found = np.concatenate([held.followers(), found[found[:, 0] & _TRAIN != 0]])
-    found = found[found[:, 0] >= _NEW] & _ROW
-    for path in plan.state(f"{step.folder}/twins"):  # a twin may be a row that was itself dropped
-        earlier = _as_pairs(storage.read_bytes(path))
-        at = np.searchsorted(earlier[:, 0], found[:, 1]) % len(earlier)
-        found[:, 1] = np.where(earlier[at, 0] == found[:, 1], earlier[at, 1], found[:, 1])
-    for start in range(0, len(found), _SLICE):
-        some = found[start : start + _SLICE]
-        plan.keep_state(f"{step.folder}/twins", some[np.argsort(some[:, 0])].tobytes())
-        yield Drops(some[:, 0], some[:, 1])
+    for clusters, side in (held, 0), (every, _TRAIN):
+        found = clusters.followers()
+        for start in range(0, len(found), _SLICE):
+            some = found[start : start + _SLICE]
+            if len(some := some[some[:, 0] & ~_ROW == _NEW | side] & _ROW):
+                yield _keep_twins(some, f"{step.folder}/twins", plan)
+
+
+def _keep_twins(pairs: np.ndarray, folder: str, plan: "Plan") -> Drops:
+    """A twin that an earlier build dropped gives its place to the row that stayed then."""
+    rows, twins = pairs.T
+    for path in plan.state(folder):
+        dropped, stayed = _as_pairs(storage.read_bytes(path)).T
+        at = np.searchsorted(dropped, twins) % len(dropped)
+        twins[:] = np.where(dropped[at] == twins, stayed[at], twins)
+    plan.keep_state(folder, pairs.tobytes())
+    return Drops(rows, twins)
 
 
 def _match(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

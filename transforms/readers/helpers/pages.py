@@ -50,9 +50,9 @@ def _fast(html: str) -> str:
     extract = library("resiliparse.extract.html2text").extract_plain_text
     tree = library("resiliparse.parse.html").HTMLTree.parse(html)
     # Its time grows with the square of the depth. trafilatura finds no text in such a page either.
-    level = [tree.document] if html.count("<") > 4 * _DEEPEST else []
+    level = [tree.body] if tree.body and html.count("<") > 4 * _DEEPEST else []
     for _ in range(_DEEPEST):
-        if not (level := [child for node in level for child in node.child_element_nodes]):
+        if not (level := [child for node in level for child in node.child_nodes]):
             return extract(tree, main_content=True, list_bullets=False, alt_texts=False)
     return ""
 
