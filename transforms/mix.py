@@ -20,6 +20,7 @@ from corpusmill.transforms.staging.rows import ROW, Prepared, own_columns
 from corpusmill.transforms.staging.sampling import Draw, bands_of, draws, histogram, targets
 from corpusmill.transforms.steps.step import Drops
 
+_TABLE_BYTES = 1 << 19
 Measured = tuple[Chunk, np.ndarray]  # with its histogram
 
 
@@ -94,7 +95,7 @@ def draw_rows(element: tuple[Chunk, Draw], plan: Plan) -> Iterator[Drawn]:
         taken[long], place = True, int(taken[:long].sum())
         sample = rows.filter(lists.mask(taken))
         sample = pa.concat_tables([sample[:place], short, sample[place + 1 :]])
-    again = rows.filter(lists.mask(sizes > 0))
+    again = rows if sizes.all() else rows.filter(lists.mask(sizes > 0))
 
     def tokens(table: pa.Table) -> int:
         return int(recipe.count_tokens(own_columns(table)).sum())
@@ -102,14 +103,15 @@ def draw_rows(element: tuple[Chunk, Draw], plan: Plan) -> Iterator[Drawn]:
     counts, repeats = Counts(), max(draw.epochs - 1, 0)
     epochs = [chunk] * min(draw.epochs, 1)
     if repeats:
-        same = len(again) == len(rows)
-        epochs += [chunk if same else _stage(again, TRAIN, "again", chunk.number, plan)] * repeats
+        repeat = chunk if again is rows else _stage(again, TRAIN, "again", chunk.number, plan)
+        epochs += [repeat] * repeats
     epochs.append(_stage(sample, TRAIN, "sample", chunk.number, plan))
     if draw.epochs:
         counts.note(REPEATED_ROWS, repeats * len(again) + len(sample))
         counts.note(REPEATED_TOKENS, repeats * tokens(again) + tokens(sample))
     else:
-        counts.drop(NOT_SAMPLED, tokens=tokens(rows.filter(lists.mask(taken))) - tokens(sample))
+        whole = recipe.count_tokens(own_columns(rows))[taken].sum()
+        counts.drop(NOT_SAMPLED, tokens=whole - tokens(sample))
         drops = Drops(lists.to_numpy(rows[ROW])[~taken])
         chunk = without_rows(chunk, drops, NOT_SAMPLED, "sampled", plan)
     counts += chunk.counts
@@ -147,6 +149,7 @@ def _train_rows(chunk: Chunk, plan: Plan) -> tuple[pa.Table, np.ndarray, np.ndar
 def _stage(rows: pa.Table, split: str, folder: str, number: int, plan: Plan) -> Chunk:
     """In several tables, so that a window or a block reads little more than it needs."""
     writer = ChunkWriter(plan.recipe, plan.kit())
-    for some in np.array_split(np.arange(len(rows)), 1 + rows.nbytes // (1 << 18)):
-        writer.add(Prepared({split: rows.take(lists.from_numpy(some))}))
+    step = 1 + len(rows) * _TABLE_BYTES // max(rows.nbytes, 1)
+    for start in range(0, len(rows), step):
+        writer.add(Prepared({split: rows.slice(start, step)}))
     return replace(writer.write(plan.path(folder, f"{plan.launch}-{split}"), number), number=number)

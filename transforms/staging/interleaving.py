@@ -89,12 +89,13 @@ def _rows(
             table = stretch.chunk.read(stored.place)
             weights = recipe.weights(own_columns(table))
             places = (before + np.cumsum(weights) - weights / 2) / stretch.total
-            own = np.flatnonzero((places * window.count).astype(np.int64) == window.number)
+            start, stop = np.searchsorted(places * window.count, [window.number, window.number + 1])
             names = [*own_columns(table).schema.names, FILE, LINE, ROW]
-            table = table.select(names).take(lists.from_numpy(own))
+            table = table.select(names).slice(start, stop - start)
             for name, value in (SOURCE, stretch.source), (COPY, stretch.epoch):
-                table = table.append_column(name, lists.from_numpy(np.full(len(own), value, "i4")))
-            yield stretch.source, table, places[own]
+                column = lists.from_numpy(np.full(len(table), value, np.int32))
+                table = table.append_column(name, column)
+            yield stretch.source, table, places[start:stop]
         before += stored.extent.weight
 
 
