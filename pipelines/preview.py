@@ -15,7 +15,7 @@ from corpusmill.runners.launch import Launch
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts, SourceCounts
 from corpusmill.schemas.example.codec import encode_records
-from corpusmill.schemas.funnel import Examples, add_examples
+from corpusmill.schemas.funnel import EXAMPLES, Example, Examples
 from corpusmill.schemas.manifest import TRAIN, Input
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Schema
@@ -147,13 +147,17 @@ def _sample(
             prepared = prepare_rows(batch, file.path, plan, kit)
             found.counts += prepared.counts
             if prepared.dropped is not None and plan.row_steps:
-                columns = (
-                    prepared.dropped[name].to_pylist() for name in (FATE, FILE, LINE, DETAIL)
-                )
-                add_examples(found.examples, zip(*columns, strict=True))
+                _add_examples(found.examples, prepared.dropped, batch)
             rows += len(batch)
             yield from ((split, table) for split, table in prepared.tables.items() if len(table))
         found.sampled_bytes += _share(rows, reader, source, _COUNTING_SECONDS / files) * file.bytes
+
+
+def _add_examples(found: Examples, dropped: pa.Table, batch: Batch) -> None:
+    for row in dropped.to_pylist():
+        if len(some := found.setdefault(row[FATE], [])) < EXAMPLES:
+            text = batch.excerpts.get((row[FATE], row[LINE]))
+            some.append(Example(row[FILE], row[LINE], row[DETAIL], text))
 
 
 def _share(rows: int, rest: Iterator[Batch], source: Source, seconds: float) -> float:

@@ -82,6 +82,7 @@ class Batch(ABC):
         self.problems: dict[int, Problem] = {}
         self.dropped: dict[int, str] = {}
         self.details: dict[int, str] = {}  # more about a dropped row, for the ledger
+        self.excerpts: dict[tuple[str, int], str] = {}  # by reason and line, for --dry-run
         self.counts = Counts()  # for notes
         self.split = "train"  # of its file, before any holdout
         self.parents = np.arange(len(lines))  # the row behind each, in the batch that a step got

@@ -55,7 +55,7 @@ class Warc(Reader):
 
     def _batch(self, held: list[Record], lines: np.ndarray) -> TableBatch:
         rows: list[dict[str, str]] = [{} for _ in held]
-        made = TableBatch(lines, _SCHEMA.empty_table(), show=lambda row: _header(held[row]))
+        made = TableBatch(lines, _SCHEMA.empty_table(), show=lambda n: _shown(held[n], rows[n]))
         for number, (record, row) in enumerate(zip(held, rows, strict=True)):
             try:
                 text = self._text(record, row, made)
@@ -112,7 +112,9 @@ def _body(parsed: Any, record: Record) -> bytes | None:
     raise DataError(what, "Have the crawler truncate its pages.")
 
 
-def _header(record: Record) -> str:
+def _shown(record: Record, row: dict[str, str]) -> str:
+    if "text" in row:
+        return f"{row['url']} {row['text']}"
     return record.data[:4096].partition(b"\r\n\r\n")[0].decode(errors="replace")
 
 

@@ -45,7 +45,8 @@ def count_lines(
 
 def example_line(example: Example) -> str:
     place = f"{example.file.rpartition('/')[2]}:{example.line}"
-    return visible(" ".join(f"{place} {example.detail or ''}".split()))
+    text = "" if example.text is None else f': "{example.text}"'
+    return visible(" ".join(f"{place} {example.detail or ''}{text}".split()))
 
 
 def _reasons(step: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import codecs
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -52,9 +52,17 @@ def _fast(html: str) -> str:
     # Its time grows with the square of the depth. trafilatura finds no text in such a page either.
     level = [tree.body] if tree.body and html.count("<") > 4 * _DEEPEST else []
     for _ in range(_DEEPEST):
-        if not (level := [child for node in level for child in node.child_nodes]):
+        if not (level := [child for node in level for child in _children(node)]):
             return extract(tree, main_content=True, list_bullets=False, alt_texts=False)
     return ""
+
+
+def _children(element: Any) -> Iterator[Any]:
+    """Iterating over `child_nodes` takes cubic time."""
+    child = element.first_element_child
+    while child is not None:
+        yield child
+        child = child.next_element
 
 
 EXTRACTORS: dict[str, Callable[[str], str]] = {"precise": _precise, "fast": _fast}

@@ -143,6 +143,7 @@ class _Derived(Batch):
 
 def _inherit(batch: Batch, source: Batch, rows: np.ndarray) -> None:
     batch.member, batch.subfolder, batch.split = source.member, source.subfolder, source.split
+    batch.excerpts = source.excerpts
     batch.counts, batch.parents = source.counts, source.parents[rows]
 
 

@@ -18,7 +18,8 @@ class TextStep(Step):
 
 
 def drop_text(batch: Batch, row: int, reason: str, why: str, text: str) -> None:
-    """The detail ends with the text's start, by which a person can judge the step."""
+    """The ledger holds no text, so only a dry run shows how the row starts."""
+    batch.dropped[row], batch.details[row] = reason, why
     start = " ".join(text[: 4 * _EXCERPT].split())
-    batch.dropped[row] = reason
-    batch.details[row] = f'{why}: "{start[:_EXCERPT]}{"…" * (len(start) > _EXCERPT)}"'
+    excerpt = start[:_EXCERPT] + "…" * (len(start) > _EXCERPT)
+    batch.excerpts.setdefault((reason, int(batch.lines[row])), excerpt)
