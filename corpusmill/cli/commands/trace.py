@@ -1,0 +1,79 @@
+"""`corpusmill trace`: from a record to its input rows, and from a row to its fate."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from corpusmill.cli.commands import arguments
+from corpusmill.cli.terminal import notice
+from corpusmill.dataset import trace
+from corpusmill.dataset.ledger import ByFile, Ledger
+from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.options import Flag, Options
+
+_USAGE = "DATA (--record N | --id VALUE | --file PATH[:LINE] | --dropped [REASON]) [--json]"
+_DESCRIPTION = """\
+Lists input rows from a dataset's ledger, each with its file, line, fate and records.
+
+  corpusmill trace data --record 41200
+  corpusmill trace data --file crawl/part-7.jsonl:1503
+  corpusmill trace data --dropped duplicate --json"""
+
+
+class _Options(Options):
+    record: int | None = Field(None, description="the rows in this record, numbered from 0")
+    split: Annotated[str | None, Flag("NAME")] = Field(
+        None, description="the record's split (default: train)"
+    )
+    id: Annotated[str | None, Flag("VALUE")] = Field(None, description="the rows with this --id")
+    file: Annotated[str | None, Flag("PATH[:LINE]")] = Field(
+        None, description="the rows of an input or a folder, or the row on one line"
+    )
+    dropped: str | None = None
+
+
+def main(argv: list[str]) -> None:
+    parser = arguments.parser("trace", _USAGE, _DESCRIPTION)
+    parser.add_argument("data", metavar="DATA", help="a dataset's folder")
+    arguments.add_options(parser, _Options)
+    parser.add_argument(
+        "--dropped", nargs="?", const="", metavar="REASON", help="the rows that were dropped"
+    )
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each row")
+    values = arguments.parse(parser, argv)
+    folder, as_json = values.pop("data"), values.pop("json", False)
+    if len(values.keys() - {"split"}) != 1:
+        raise UsageError("trace takes one question", "Give --record, --id, --file or --dropped.")
+    if "split" in values and "record" not in values:
+        raise UsageError("--split says whose --record is meant", "Leave it out.")
+    options, book = _Options.checked(values), Ledger.open(folder)
+    if book.gaps and not book.files:
+        raise book.missing()
+    if book.gaps:
+        notice(f"Not every row can be traced: {book.gaps}.")
+
+    rows = _rows(book, options)
+    if as_json:
+        for row in rows:
+            print(json.dumps(vars(row)))
+        return
+    from corpusmill.cli.views.traces import show_rows
+
+    if not show_rows(rows, book.dataset):
+        unknown = "The recipe does not say which rows its records hold."
+        notice(unknown if options.dropped is None else "The ledger has no dropped row.")
+
+
+def _rows(book: Ledger, options: _Options) -> Iterator[trace.Traced]:
+    if options.record is not None:
+        return trace.trace(book, trace.by_record(book, options.split, options.record))
+    if options.id is not None:
+        return trace.trace_present(book, trace.by_id(book, [options.id]))
+    if options.file is None:
+        return trace.trace(book, trace.by_fate(book, options.dropped or None))
+    asked = ByFile.parse(options.file, book.dataset)
+    if (query := trace.row_around(book, asked)) != asked:
+        notice(f"No row starts on line {asked.line:,}. This is the last that starts before it.")
+    return trace.trace_present(book, query)
