@@ -3,13 +3,14 @@
 import json
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.input_changes import InputChanges, compare_inputs
 from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.refresh import Refresh, plan_refresh
 from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec, unknown_keys
 from corpusmill.schemas.options import flag, path_options
@@ -18,12 +19,14 @@ from corpusmill.transforms.materials import Materials
 from corpusmill.transforms.readers.reader import reader_fields
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."
+_REFRESH = "Add --refresh to replace its rows. Or else: "
 
 
 @dataclass(frozen=True)
 class Addition:
     inputs: list[Input]  # the files that the dataset lacks
     moved: Manifest | None  # where inputs were moved or touched: with their paths and times
+    refresh: Refresh | None = None
 
 
 def plan_addition(
@@ -37,8 +40,12 @@ def plan_addition(
         raise _unknown(dataset, [f"job.{name}" for name in sorted(unknown)])
     if options := list(_changed_options(job, materials, manifest)):
         raise _refusal(dataset, f"was built with other options: {'; '.join(options)}")
-    _check_whole(dataset)
+    check_whole(dataset)
     changes = compare_inputs(manifest.inputs, inputs)
+    if removed := [now.path for before, now in changes.changed if before.removed]:
+        notices.append(f"Changed, but passed over, since its rows were removed: {some(removed)}.")
+    changed = [pair for pair in changes.changed if not pair[0].removed]
+    changes = replace(changes, changed=[] if job.refresh else changed)
     _refuse_changes(changes, dataset, job.layout.heeds_folders)
     if changes.new and (job.weights or job.tokens):
         new = some([each.path for each in changes.new])
@@ -47,10 +54,16 @@ def plan_addition(
         raise _refusal(dataset, what, fix)
     notices += _notices(changes)
     updates = {before.identity: now for before, now in changes.same if now is not before}
-    if not updates:
-        return Addition(changes.new, None)
     updated = [updates.get(each.identity, each) for each in manifest.inputs]
-    return Addition(changes.new, manifest.model_copy(update={"inputs": updated}))
+    moved = manifest.model_copy(update={"inputs": updated}) if updates else None
+    if not changed:
+        return Addition(changes.new, moved)
+    refresh = plan_refresh(
+        Dataset(dataset.folder, moved or manifest), changed, changes.same, notices
+    )
+    order = {each.identity: place for place, each in enumerate(inputs)}
+    files = sorted([*refresh.inputs, *changes.new], key=lambda each: order.get(each.identity, 0))
+    return Addition(files, moved, refresh)
 
 
 def check_rewritable(dataset: Dataset) -> None:
@@ -78,6 +91,8 @@ def _refuse_changes(changes: InputChanges, dataset: Dataset, folders_are_labels:
     if changes.changed:
         before, now = changes.changed[0]
         paths, fix = some([now.path for _, now in changes.changed]), _OVERWRITE
+        if before.digest and not dataset.manifest.job.get("no_ledger"):
+            fix = f"{'' if dataset.recipe.cannot_remove else _REFRESH}{fix}"
         if before.path != now.path:
             paths += f", which it read as {before.path}"
         elif not before.digest and not before.twin and before.bytes == now.bytes:
@@ -161,7 +176,7 @@ def _spelt(value: Any) -> str:
     return str(value)
 
 
-def _check_whole(dataset: Dataset) -> None:
+def check_whole(dataset: Dataset) -> None:
     sizes = {info.path: info.size for info in storage.list_files(dataset.folder)}
     for file in dataset.manifest.stored():
         path = dataset.path(file)

@@ -8,6 +8,7 @@ from corpusmill.transforms.ledger import WriteLedger
 from corpusmill.transforms.mix import Mix
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.publish import Publish
+from corpusmill.transforms.remove import RewriteDataset
 from corpusmill.transforms.serialize import PlanBlocks, Serialize
 from corpusmill.transforms.shuffle import Shuffle
 from corpusmill.transforms.staging.parts import Part
@@ -33,5 +34,8 @@ class Build(beam.PTransform):
         if plan.shuffle:
             blocks |= Shuffle(plan)
         shards = blocks | WriteShards(plan, facts)
-        ledger = [(chunks, blocks, summaries) | WriteLedger(plan)] if plan.ledger else []
-        return (chunks, summaries, shards, *ledger) | Publish(plan, facts)
+        rewritten = [parts.pipeline | RewriteDataset(plan)] if plan.removing else []
+        ledger = (
+            [(chunks, blocks, summaries, *rewritten) | WriteLedger(plan)] if plan.ledger else []
+        )
+        return (chunks, summaries, shards, *ledger, *rewritten) | Publish(plan, facts)

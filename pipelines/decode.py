@@ -14,6 +14,7 @@ from corpusmill.dataset.decoding import parts
 from corpusmill.dataset.decoding.options import DecodeOptions
 from corpusmill.dataset.decoding.rows import Decoded, Decoding
 from corpusmill.dataset.decoding.source import Source
+from corpusmill.dataset.decoding.whole import check_whole
 from corpusmill.dataset.record_file import OnLost
 from corpusmill.pipelines.decode_targets import check_target, suffix_format, targets_of
 from corpusmill.runners.events import Listener
@@ -29,18 +30,24 @@ def prepare(paths: Sequence[str], options: DecodeOptions, out: str | None = None
     salvage = options.on_error == "skip"
     source = Source.open(paths, options, salvage=salvage)
     to = _format(source, options.to, out)
+    if options.whole:
+        if salvage or (out or "").endswith("/"):
+            what = "--whole takes a row from any shard, so it needs them all, and writes one file"
+            raise UsageError(what, "Give -o a file's name, and leave out --on-error skip.")
+        check_whole(source)
     if source.survey and not source.recipe and exporter_class(to).fixed_columns:
         # The columns come first in the file, so every record must have been seen.
         source = source.surveyed(source.records.survey(None, "skip" if salvage else "stop"))
         _check_tabular(source, paths[0] if len(paths) == 1 else None)
     if not salvage:
         source.records.check_sizes()
-    return Decoding(source, to, options.exact, salvage)
+    return Decoding(source, to, options.exact, salvage, options.whole)
 
 
 def decode_to_stream(decoding: Decoding, out: BinaryIO, on_lost: OnLost | None = None) -> Decoded:
     done, exporter = Decoded(), decoding.exporter()
-    streams = parts.streams(decoding.source.records.files)
+    files = decoding.source.records.files
+    streams = decoding.ledger_parts(divided=False) if decoding.whole else parts.streams(files)
     tables = (decoding.tables(each, done, on_lost) for each in streams)
     encoded = exporter.encode(chain.from_iterable(tables))
     first = next(encoded, b"")  # which shows the columns

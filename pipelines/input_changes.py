@@ -124,7 +124,9 @@ def _updated(before: Input, now: Input) -> Input:
     place = now.path, now.modified, now.subfolder
     if twin is before.twin and place == (before.path, before.modified, before.subfolder):
         return before
-    return now.model_copy(update={"digest": before.digest, "twin": twin})
+    read_as = before.digest and (before.read_as or before.path)
+    kept = {"digest": before.digest, "removed": before.removed, "twin": twin}
+    return now.model_copy(update=kept | {"read_as": None if read_as == now.path else read_as})
 
 
 def _name(file: Input) -> Hashable:

@@ -31,7 +31,7 @@ from corpusmill.transforms.steps.step import CorpusStep, Step
 # These say what to read and how to run. Every other option decides the dataset's bytes.
 _INCIDENTAL = {
     *("recipe", "input", "split", "exclude", "output", "beam"),
-    *("workers", "part_size", "overwrite", "max_rejects"),
+    *("workers", "part_size", "overwrite", "refresh", "max_rejects"),
 }
 
 
@@ -108,6 +108,7 @@ class Job(Options):
         None, description="input that a worker takes at a time; it changes no output"
     )
     overwrite: bool = Field(False, description="build afresh, and replace the dataset there")
+    refresh: bool = Field(False, description="replace the rows of the inputs that have changed")
     # Part of the format, and only there to let small tests cross blocks.
     block_size: PositiveInt | None = None
 
@@ -151,8 +152,9 @@ class Job(Options):
             raise UsageError("--max-rejects limits skipped rows", "Add --on-error skip.")
         if self.holdout_key and not self.holdout:
             raise UsageError("--holdout-key is for --holdout", "Add --holdout NAME=FRACTION.")
-        if self.id and self.no_ledger:
-            raise UsageError("--id is kept in the ledger", "Leave out --id, or --no-ledger.")
+        if self.no_ledger and (self.id or self.refresh):
+            needy = "--id" if self.id else "--refresh"
+            raise UsageError(f"{needy} needs the ledger", f"Leave out {needy}, or --no-ledger.")
         if self.holdouts and TRAIN not in dict(self.sources):
             raise UsageError("--holdout takes rows from train", "Give a plain INPUT too.")
         if (total := sum(self.holdouts.values())) > 1 - 1e-9:

@@ -171,6 +171,7 @@ def plan_launch(
             first_row=sum(build.counts.rows_read for build in base.builds),
             earlier_shards=Counter(shard.split for shard in base.shards),
             earlier_records=base.splits,
+            replaced=tuple(r for b in base.builds if b.removal for r in b.removal.ranges or ()),
             earlier_state=tuple(file for file in base.files if file.name.startswith(folders)),
         )
     return plan.staged(inputs, kit)

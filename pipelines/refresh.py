@@ -39,7 +39,8 @@ def plan_refresh(
             break
         paths |= more
     notices += _notices(choice, sorted(edited), sorted(paths - edited), dict(repeats))
-    inputs = [now for _, now in changed] + [now for _, now in same if now.path in paths]
+    again = [now.model_copy(update={"read_as": None}) for _, now in same if now.path in paths]
+    inputs = [*(now for _, now in changed), *again]
     return Refresh(choice, sorted(paths), inputs)
 
 

@@ -95,7 +95,9 @@ def _choose(book: Ledger, ids: Sequence[str], files: Sequence[str]) -> tuple[Cho
     if book.gaps and not book.files:
         raise book.missing()
     places = [ByFile.parse(each, dataset) for each in files]
-    for build, read in zip(dataset.manifest.builds, dataset.manifest.inputs_by_build(), strict=True):
+    for build, read in zip(
+        dataset.manifest.builds, dataset.manifest.inputs_by_build(), strict=True
+    ):
         if build.ledger is None and any(place.covers(x.path) for place in places for x in read):
             raise book.missing()
     queries: list[ById | ByFile] = [*places, *([trace.by_id(book, list(ids))] if ids else [])]
@@ -118,7 +120,9 @@ def _what_stays(choice: Choice, ids: Sequence[str]) -> Iterator[str]:
     book, dataset = choice.book, choice.book.dataset
     twins = np.array(choice.twins, np.int64)
     twins = twins[~Runs(choice.runs).holds(twins)]
-    stay = [each for each in book.look_up(twins, "line", "fate").values() if each["fate"] == WRITTEN]
+    stay = [
+        each for each in book.look_up(twins, "line", "fate").values() if each["fate"] == WRITTEN
+    ]
     if places := [f"{each['file']}:{each['line']}" for each in stay]:
         yield (
             "Some of these rows had been dropped as repeats, and their text stays as the row that "

@@ -1,5 +1,6 @@
 """The ledger's Parquet files: a row for each input row, with its fate and its records."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,7 +12,8 @@ from corpusmill.schemas.manifest import LEDGER
 
 WRITTEN, REMOVED, REPLACED = "written", "removed", "replaced"
 # A piece is the part of a row that one record holds. `start`, `size` and `tokens` are those of
-# `Placement`, and `rank` puts a row's pieces in the order of its text. `copy` counts from 0
+# `Placement`. `rank` puts a row's pieces in the order of its text, and `copy` tells apart the
+# epochs of a mixture. `copy` counts from 0
 # the times that a mixture repeats the row.
 PIECE = np.dtype(
     [(name, "<i8") for name in ("row", "rank", "record")]
@@ -28,6 +30,7 @@ _LISTS = {
 SCHEMA = pa.schema(
     [
         ("row", pa.int64()),
+        ("source", pa.string()),
         ("file", pa.string()),
         ("line", pa.int64()),
         ("id", pa.string()),
@@ -39,7 +42,20 @@ SCHEMA = pa.schema(
         *((name, pa.list_(pa.from_numpy_dtype(PIECE[field]))) for name, field in _LISTS.items()),
     ]
 )
-FEW_VALUES = ["file", "fate", "split"]
+FEW_VALUES = ["source", "file", "fate", "split"]
+
+
+class Runs:
+    """A set of rows, given as ranges from a first row to a stop, which may adjoin."""
+
+    def __init__(self, ranges: Sequence[tuple[int, int]]) -> None:
+        self._starts, self._stops = np.sort(np.array(ranges, np.int64).reshape(-1, 2), axis=0).T
+
+    def holds(self, rows: np.ndarray) -> np.ndarray:
+        return self.meets(rows, rows + 1)
+
+    def meets(self, start: np.ndarray | int, stop: np.ndarray | int) -> np.ndarray:
+        return np.searchsorted(self._starts, stop) > np.searchsorted(self._stops, start, "right")
 
 
 def file_name(first_row: int) -> str:
@@ -70,13 +86,33 @@ def piece_columns(rows: np.ndarray, pieces: np.ndarray) -> dict[str, pa.Array]:
     return {name: lists.from_offsets(pieces[field], bounds) for name, field in _LISTS.items()}
 
 
-def record_ranges(entries: Mapping[str, pa.Array]) -> dict[str, tuple[int, int]]:
-    """By split: the first and the last record that holds one of the rows."""
+def records_by_split(entries: Mapping[str, pa.Array]) -> dict[str, np.ndarray]:
+    """The records that hold the rows, for the splits that have any."""
     splits, names = codes(entries["split"])
     splits = np.repeat(splits, lists.lengths(entries["records"]))
     records = lists.values(entries["records"]) if len(splits) else splits
     found = {name: records[splits == code] for code, name in enumerate(names)}
-    return {name: (int(each.min()), int(each.max())) for name, each in found.items() if len(each)}
+    return {name: found[name] for name in sorted(found) if len(found[name])}
+
+
+def record_ranges(entries: Mapping[str, pa.Array]) -> dict[str, tuple[int, int]]:
+    return {name: (int(x.min()), int(x.max())) for name, x in records_by_split(entries).items()}
+
+
+def count_fates(entries: pa.Table) -> Counter[str]:
+    """As the manifest counts rows: one that a mixture repeats is written once for each copy."""
+    found, names = codes(entries["fate"])
+    counts = Counter(dict(zip(names, np.bincount(found, None, len(names)).tolist(), strict=True)))
+    if (pieces := pieces_of(entries))["copy"].any():
+        copies = np.unique(pieces[["row", "copy"]])
+        counts[WRITTEN] += len(copies) - len(np.unique(copies["row"]))
+    return +counts
+
+
+def where(keep: np.ndarray, column: pa.ChunkedArray) -> pa.Array:
+    """The column, with null elsewhere."""
+    padded = pa.concat_arrays([*column.chunks, pa.nulls(1, column.type)])
+    return padded.take(lists.from_numpy(np.where(keep, np.arange(len(keep)), len(keep))))
 
 
 def codes(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:

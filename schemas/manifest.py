@@ -2,7 +2,9 @@
 
 import json
 import re
+import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
@@ -97,6 +99,8 @@ class Input(_Entry):
     source: str | None = None  # the name of its source, in a mixture
     digest: str | None = None  # of its content; format 1 has none
     subfolder: str | None = None  # the first folder below the INPUT that named it
+    read_as: str | None = None  # its path in the ledger, where it has moved since
+    removed: bool | None = None  # by `remove --file`
     twin: "Input | None" = None  # the second of two aligned files
 
     @property
@@ -108,8 +112,17 @@ class Input(_Entry):
         return (self, self.twin) if self.twin else (self,)
 
 
+class Removal(_Entry):
+    """The rows of earlier builds that a build took out."""
+
+    fate: Literal["removed", "replaced"]  # by `remove`, or by --refresh
+    rows: NonNegativeInt
+    inputs: list[str] = []  # the paths of those that went whole
+    ranges: list[tuple[int, int]] | None = None  # of the replaced rows: the first, and the stop
+
+
 class Build(_Entry):
-    """One run that added to the dataset. No document runs on from one build to the next."""
+    """One run that changed the dataset. No document runs on from one build to the next."""
 
     id: str
     time: str
@@ -119,6 +132,11 @@ class Build(_Entry):
     notices: list[str] = []
     starts: dict[str, list[int]] = {}  # by split: its records that begin a new text
     ledger: list[LedgerFile] | None = None  # in row order; None in format 1 and with --no-ledger
+    removal: Removal | None = None
+
+    @classmethod
+    def now(cls, **fields: Any) -> Self:
+        return cls(time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), **fields)
 
 
 class TokenizerSpec(_Entry):
@@ -168,6 +186,10 @@ class Manifest(_Entry):
     @property
     def ledger(self) -> list[LedgerFile]:
         return [file for build in self.builds for file in build.ledger or ()]
+
+    def inputs_by_build(self) -> list[list[Input]]:
+        inputs = iter(self.inputs)
+        return [list(islice(inputs, build.inputs)) for build in self.builds]
 
     def stored(self) -> list[StoredFile]:
         """Every file of the dataset but the manifest."""

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import apache_beam as beam
@@ -74,7 +74,9 @@ class ReadDataset(beam.PTransform):
     def __init__(self, path: str | os.PathLike[str], split: str | None = "train") -> None:
         super().__init__()
         self._decoding = open_rows(os.fspath(path), split).portable()
-        if reason := self._decoding.why_in_pieces():
+        if self._decoding.mends():
+            self._decoding = replace(self._decoding, whole=True)
+        elif reason := self._decoding.why_in_pieces():
             warnings.warn(f"The rows of {path} are not whole texts: {reason}.", stacklevel=2)
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
@@ -88,11 +90,14 @@ class PlanRecordParts(beam.PTransform):
     def __init__(self, decoding: Decoding, size: int = PART_BYTES, per_file: bool = False) -> None:
         super().__init__()
         self._files = decoding.source.records.files
+        self._whole = decoding.ledger_parts(divided=True) if decoding.whole else None
         self._bundle_size = 0 if per_file else size
         # Damage may have moved any record from where the index has it.
         self._range_size = None if decoding.salvage else size
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        if self._whole is not None:
+            return begin | beam.Create(self._whole)
         bundles = begin | beam.Create(list(parts.bundles(self._files, self._bundle_size)))
         if self._range_size is None:
             return bundles
@@ -151,7 +156,7 @@ class _DecodePart(Stage):
         with storage.create(path) as stream:
             size = sum(map(stream.write, exporter.encode(decoding.tables(part, decoded))))
         decoded.rows = exporter.count
-        events.advance(self.work, DECODING, part.size(decoding.source.records.files))
+        events.advance(self.work, DECODING, decoding.size(part))
         columns = None if exporter.schema is None else exporter.schema.serialize().to_pybytes()
         yield EncodedPart(part.order, path, size, columns, decoded)
 

@@ -1,5 +1,6 @@
 """Writes the ledger. Each file has a range of rows, and what is known of them meets there."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -16,13 +17,14 @@ from corpusmill.transforms.staging import files
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.entries import Fates, make_entries
 from corpusmill.transforms.staging.payloads import StagedBlock
+from corpusmill.transforms.staging.rewriting import Rewritten, RewrittenShard
 from corpusmill.transforms.staging.tally import BlockSummary
 from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
 
 FILE_ROWS = 1 << 17
 _FILE_PIECES = 1 << 19  # on average, so that long documents are shared out too
 _CHUNK, _PIECES, _FATES = b"C", b"P", b"F"
-Known = Chunk | StagedBlock | BlockSummary
+Known = Chunk | StagedBlock | BlockSummary | Rewritten
 
 
 class WriteLedger(beam.PTransform):
@@ -47,12 +49,12 @@ class WriteLedger(beam.PTransform):
 
 @dataclass(frozen=True)
 class Sender:
-    known: Known
+    known: Chunk | StagedBlock | BlockSummary
     firsts: range  # the first row of each file; it stops where the build's rows do
     first_record: int = 0  # of a block, in its split
 
 
-def plan_ledger(gathered: Iterable[Known], plan: Plan) -> Iterator[Sender]:
+def plan_ledger(gathered: list[Known], plan: Plan) -> Iterator[Sender]:
     chunks = [each for each in gathered if isinstance(each, Chunk)]
     blocks = [each for each in gathered if isinstance(each, StagedBlock)]
     rows, pieces = chunks[0].job_rows if chunks else 0, sum(block.pieces for block in blocks)
@@ -60,10 +62,13 @@ def plan_ledger(gathered: Iterable[Known], plan: Plan) -> Iterator[Sender]:
     firsts = range(plan.first_row, plan.first_row + rows, step)
     yield from (Sender(chunk, firsts) for chunk in chunks)
     yield from (Sender(x, firsts) for x in gathered if isinstance(x, BlockSummary) and x.fates)
-    records = dict(plan.earlier_records)
+    records = Counter(plan.earlier_records)
+    for each in gathered:
+        if isinstance(each, RewrittenShard):
+            records[each.shard.split] -= each.emptied
     for block in sorted(blocks, key=lambda block: block.number):
-        yield Sender(block, firsts, records.get(block.split, 0))
-        records[block.split] = records.get(block.split, 0) + block.records
+        yield Sender(block, firsts, records[block.split])
+        records[block.split] += block.records
 
 
 def send_entries(sender: Sender) -> Iterator[Parcels]:

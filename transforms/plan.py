@@ -6,14 +6,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from corpusmill import storage
 from corpusmill.dataset.dataset import Assets
 from corpusmill.dataset.folder import work_folder
+from corpusmill.schemas.ledger import Runs
 from corpusmill.schemas.manifest import (
     ASSETS,
     TRAIN,
     Compression,
     Input,
+    Removal,
     StoredFile,
     TokenizerSpec,
 )
@@ -29,6 +33,15 @@ PART_SIZE = 8 << 20
 _INPUTS, _EARLIER_FACTS = "inputs.jsonl", "facts.json"
 # By launch. A tokenizer is loaded once in each process, and is never part of a pickle.
 _kits: dict[str, Kit] = {}
+
+
+@dataclass(frozen=True)
+class Removing:
+    """The rows that a job takes out of the dataset that is there."""
+
+    removal: Removal
+    chosen: frozenset[int]  # the places of the ledger files that have them
+    shards: tuple[int, ...]  # and of the shards
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,8 @@ class Plan:
     earlier_shards: Mapping[str, int] = field(default_factory=dict)  # how many each split has
     earlier_records: Mapping[str, int] = field(default_factory=dict)  # likewise
     earlier_state: tuple[StoredFile, ...] = ()  # the files that its corpus steps keep
+    removing: Removing | None = None
+    replaced: tuple[tuple[int, int], ...] = ()  # ranges of the rows that --refresh took out
 
     # How the work is done. None of this changes a byte.
     key: str = ""  # covers the options, the assets' content and the code
@@ -158,6 +173,10 @@ class Plan:
         sha256 = hashlib.sha256(data).hexdigest()
         self.stage(f"{folder}/{name.format(sha256)}", data)
         return sha256
+
+    def is_replaced(self, rows: np.ndarray) -> np.ndarray:
+        """A corpus step passes over what it kept of these rows, since they are gone."""
+        return Runs(self.replaced).holds(rows)
 
     def state(self, folder: str) -> list[str]:
         """The paths of the files that earlier builds kept in that folder."""

@@ -1,7 +1,6 @@
 """The last stage: the staged files and their manifest become the dataset."""
 
 import shutil
-import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -31,11 +30,12 @@ from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Gather, Stage
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.parts import check_unchanged
+from corpusmill.transforms.staging.rewriting import Rewritten, revised
 from corpusmill.transforms.staging.source_counts import add_sources, source_notices
 from corpusmill.transforms.staging.tally import BlockSummary, Facts, Tally
 from corpusmill.transforms.staging.versions import versions
 
-Summary = Chunk | BlockSummary | Shard | LedgerFile
+Summary = Chunk | BlockSummary | Shard | LedgerFile | Rewritten
 
 
 class Publish(beam.PTransform):
@@ -71,6 +71,9 @@ class PublishFn(Stage):
 def _manifest(
     summaries: list[Summary], plan: Plan, facts: Facts, base: Manifest | None
 ) -> Manifest:
+    published = base.files if base else []
+    if base and plan.removing:
+        base = revised(base, summaries, plan)
     kit, tally = facts.kit(plan), Tally()
     tally.add_chunks(chunks := [each for each in summaries if isinstance(each, Chunk)], plan)
     tally.add_blocks(blocks := [x for x in summaries if isinstance(x, BlockSummary)], plan)
@@ -93,7 +96,9 @@ def _manifest(
         *facts.assets,
         *plan.earlier_state,
         *_new_state(plan),
-        *_rejects(tally, plan, [f for f in (base.files if base else ()) if f.name == REJECTS]),
+        *_rejects(
+            tally, plan, [f for f in (base.files if base else ()) if f.name == REJECTS], published
+        ),
         *(plan.stage(*file) for file in metadata.items()),
     ]
     notices = plan.recipe.notices(tally.counts, kit) + (kit.tokenizer.notices() if kit.spec else [])
@@ -104,15 +109,15 @@ def _manifest(
     filled = {shard.split for shard in shards}
     notices += [f"The split {name} is empty." for name in plan.splits if name not in filled]
     ledger = sorted((x for x in summaries if isinstance(x, LedgerFile)), key=lambda x: x.first_row)
-    build = Build(
+    build = Build.now(
         id=plan.launch,
-        time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         inputs=len(inputs),
         versions=versions(plan.tokenizer),
         counts=tally.counts,
         notices=notices,
         starts=tally.starts,
         ledger=ledger if plan.ledger else None,
+        removal=plan.removing.removal if plan.removing else None,
     )
     counts = Counts()
     for each in (base.counts, tally.counts) if base else (tally.counts,):
@@ -149,12 +154,15 @@ def _new_state(plan: Plan) -> Iterator[StoredFile]:
                 yield StoredFile(name=name, bytes=info.size, sha256=sha256)
 
 
-def _rejects(tally: Tally, plan: Plan, earlier: list[StoredFile]) -> list[StoredFile]:
+def _rejects(
+    tally: Tally, plan: Plan, earlier: list[StoredFile], published: list[StoredFile]
+) -> list[StoredFile]:
     if not (tally.bad_chunks or tally.bad_blocks):
         return earlier
     with plan.create(REJECTS) as file:
         if earlier:
-            with storage.open_read(storage.join(plan.folder, REJECTS)) as stream:
+            folder = plan.folder if earlier[0] in published else plan.path()  # as --refresh left it
+            with storage.open_read(storage.join(folder, REJECTS)) as stream:
                 shutil.copyfileobj(stream, file)
         for reject in tally.rejects():
             file.write(msgspec.json.encode(reject) + b"\n")

@@ -117,12 +117,19 @@ def rewrite_entries(
 
 def publish_removal(rewritten: list[Rewritten], plan: Plan) -> Iterator[str]:
     def make(current: Manifest | None) -> Manifest:
-        assert current
-        manifest, removal = rewriting.revised(current, rewritten, plan)
-        build = Build.now(plan.launch, 0, versions(None), Counts(), ledger=[], removal=removal)
+        assert current and plan.removing
+        manifest = rewriting.revised(current, rewritten, plan)
+        build = Build.now(
+            id=plan.launch,
+            inputs=0,
+            versions=versions(None),
+            counts=Counts(),
+            ledger=[],
+            removal=plan.removing.removal,
+        )
         schema, shards = manifest.record_schema, manifest.shards
         metadata = {} if manifest.container else tfds_files(schema, shards, manifest.compression)
-        files = [file for file in manifest.files if file.name not in TFDS_FILES]
+        files = [file for file in manifest.files if file.name not in metadata]
         files += [plan.stage(*file) for file in metadata.items()]
         return manifest.model_copy(update={"builds": [*manifest.builds, build], "files": files})
 

@@ -19,10 +19,12 @@ COMMANDS = {
     "head": "show a few records",
     "inspect": "describe the records: schema, counts, lengths and parsing code",
     "verify": "check every checksum, and a dataset against its manifest",
+    "trace": "from a record to its input rows, and from a row to its fate",
+    "remove": "take rows out of a dataset, by id or by file",
     "make-tf-records": "stand in for the script of that name in Salesforce CTRL",
 }
 # Whoever closes the pipe has all they wanted of these. For the others, the status is the answer.
-_STREAMING = ("decode", "head", "inspect")
+_STREAMING = ("decode", "head", "inspect", "trace")
 _HELP = """\
 usage: corpusmill COMMAND ...
 

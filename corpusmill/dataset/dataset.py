@@ -101,6 +101,10 @@ class Dataset:
             what = f"build {build} was overwritten" if gone else f"there is no build {build!r}"
             known = f"from {first} to {last}" if first < last else f"of {last}"
             raise UsageError(what, f"Give a build {known}, or leave it out.", file=self.folder)
+        for later in range(last, build, -1):
+            if removal := self.manifest.builds[later - first].removal:
+                what = f"build {build} is no more: build {later} {removal.fate} some of its rows"
+                raise UsageError(what, f"Give a build from {later} on.", file=self.folder)
         shards = [each for each in self.manifest.shards if each.build < build - replaced]
         return replace(self, manifest=self.manifest.model_copy(update={"shards": shards}))
 

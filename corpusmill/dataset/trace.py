@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.ledger import ByFate, ByFile, ById, ByRecord, Ledger, Query
 from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import CorpusmillError, UsageError, suggest
@@ -130,16 +131,17 @@ def no_match(book: Ledger, query: ById | ByFile) -> CorpusmillError:
     return CorpusmillError("no row was read from this file", fix, file=path)
 
 
-def origins(book: Ledger, split: str | None, numbers: range) -> dict[int, list[Traced]]:
+def origins(dataset: Dataset, split: str | None, numbers: range) -> dict[int, list[Traced]]:
     """For `head`: the rows in each record. With no split, numbers run through all of them."""
     found: dict[int, list[Traced]] = {}
-    before, splits = 0, book.dataset.manifest.splits
+    book, before, splits = Ledger(dataset), 0, dataset.manifest.splits
     for name, count in ({split: splits[split]} if split else splits).items():
-        query = ByRecord(name, range(count)[max(numbers.start - before, 0) : numbers.stop - before])
+        own = range(max(numbers.start - before, 0), min(numbers.stop - before, count))
+        query = ByRecord(name, own)
         searched = sum(file.rows for file in book.files if query.may_match(file))
-        if numbers.stop > before and query.records and searched <= _HEAD_ROWS:
+        if own and searched <= _HEAD_ROWS:
             for row in trace(book, query):
-                for record in filter(query.records.__contains__, row.records):
+                for record in filter(own.__contains__, row.records):
                     found.setdefault(before + record, []).append(row)
         before += count
     return found

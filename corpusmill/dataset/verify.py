@@ -13,6 +13,7 @@ import numpy as np
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.ledger_check import ledger_faults
 from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 from corpusmill.dataset.record_files import RecordSource, named_as_shard
 from corpusmill.runners import failure
@@ -50,6 +51,8 @@ def check_source(source: RecordSource, listener: Listener = lambda _: None) -> l
     finally:
         checker.stopped.set()
         pool.shutdown(cancel_futures=True)
+    if dataset and not any(each.fault for each in results):
+        results += [Checked(fault=each) for each in ledger_faults(dataset)]
     if dataset and any(each.fault for each in results):
         dataset.watch.check(dataset.manifest.shards)
         if Dataset.find(dataset.folder) != dataset:

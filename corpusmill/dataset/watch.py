@@ -59,7 +59,8 @@ def _listed(path: str) -> frozenset[tuple[str, str]]:
             if current["builds"][-1]["id"] != document["after"]:  # it is done, or came too late
                 manifest = current
         indexes = [shard["index"] for shard in manifest["shards"] if shard.get("index")]
-        files = [*manifest["shards"], *indexes, *manifest.get("files", ())]
+        ledger = [file for build in manifest["builds"] for file in build.get("ledger") or ()]
+        files = [*manifest["shards"], *indexes, *manifest.get("files", ()), *ledger]
         return frozenset((file["name"], file["sha256"]) for file in files)
     except (msgspec.DecodeError, AttributeError, KeyError, TypeError):
         raise DataError("the manifest is damaged", "Restore it from a copy.", file=path) from None

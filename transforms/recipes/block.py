@@ -65,6 +65,14 @@ class Placement:
         pieces = cls(rows[which], record, low - starts[record], size, low - bounds[which], size)
         return pieces.take(size > 0)
 
+    @classmethod
+    def at(cls, record: np.ndarray, pieces: np.ndarray) -> Self:
+        """The ledger's pieces, in those records. It keeps no offsets."""
+        row, start, size, tokens = (
+            pieces[name].astype(np.int64) for name in ("row", "start", "size", "tokens")
+        )
+        return cls(row, record, start, size, np.zeros_like(row), tokens)
+
     def __len__(self) -> int:
         return len(self.row)
 

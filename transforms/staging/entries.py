@@ -33,10 +33,11 @@ def make_entries(
     return {
         **{name: origins[name] for name in (*_NAMES.values(), DETAIL)},
         **ledger.piece_columns(rows, pieces),
+        "source": pa.nulls(len(rows)),
         "id_hash": lists.from_numpy(hashes.astype(np.uint32)),
         "fate": as_strings(names).take(lists.from_numpy(fates)),
-        "twin": _where(twins >= 0, origins[TWIN]),
-        "split": _where(placed, origins[SPLIT]),
+        "twin": ledger.where(twins >= 0, origins[TWIN]),
+        "split": ledger.where(placed, origins[SPLIT]),
     }
 
 
@@ -61,9 +62,3 @@ def _conformed(table: pa.Table, span: range, schema: pa.Schema) -> pa.Table:
     found = {_NAMES.get(name, name): table[name] for name in table.column_names}
     arrays = [found.get(each.name, pa.nulls(len(table))).cast(each.type) for each in schema]
     return pa.Table.from_arrays(arrays, schema=schema)
-
-
-def _where(keep: np.ndarray, column: pa.ChunkedArray) -> pa.Array:
-    """Null elsewhere."""
-    padded = pa.concat_arrays([*column.chunks, pa.nulls(1, column.type)])
-    return padded.take(lists.from_numpy(np.where(keep, np.arange(len(keep)), len(keep))))

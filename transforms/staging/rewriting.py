@@ -20,7 +20,7 @@ from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.schemas.ledger import REMOVED, WRITTEN
-from corpusmill.schemas.manifest import REJECTS, LedgerFile, Manifest, Removal, Shard, StoredFile
+from corpusmill.schemas.manifest import REJECTS, LedgerFile, Manifest, Shard, StoredFile
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.containers import container_class
 from corpusmill.transforms.plan import Plan
@@ -110,7 +110,9 @@ def rewrite_shard(plan: Plan, place: int, pieces: np.ndarray) -> tuple[Rewritten
     def batches() -> Iterator[pa.LargeBinaryArray]:
         nonlocal written
         for batch in stored.read():
-            some = slice(*np.searchsorted(pieces["record"], np.array([0, len(batch)]) + batch.first))
+            some = slice(
+                *np.searchsorted(pieces["record"], np.array([0, len(batch)]) + batch.first)
+            )
             if len(held := pieces[some]):
                 placement = Placement.at(held["record"] - batch.first, held)
                 records = parse_records(schema, batch.payloads)
@@ -133,7 +135,7 @@ def rewrite_entries(
 ) -> RewrittenEntries:
     """`shards` are as they will be. `moved` has the pieces in the rewritten ones, by split."""
     assert plan.removing
-    book, fate = ledger_of(plan), plan.removing.fate
+    book, fate = ledger_of(plan), plan.removing.removal.fate
     old, (entries, goes, pieces, homes) = book.files[number], staying(plan, number)
     pieces["record"] += first_records(shards)[homes]
     pieces = np.concatenate([pieces[~np.isin(homes, plan.removing.shards)], moved])
@@ -142,7 +144,9 @@ def rewrite_entries(
         **dict(zip(entries.column_names, entries.columns, strict=True)),
         **ledger.piece_columns(lists.to_numpy(entries["row"]), pieces),
         **{name: ledger.where(~goes, entries[name]) for name in ("split", "detail", "twin")},
-        "fate": as_strings([*names, fate]).take(lists.from_numpy(np.where(goes, len(names), codes))),
+        "fate": as_strings([*names, fate]).take(
+            lists.from_numpy(np.where(goes, len(names), codes))
+        ),
     }
     stored = plan.stage(old.name, ledger.to_parquet(columns))
     new = old.model_copy(update=stored.model_dump() | {"records": ledger.record_ranges(columns)})
@@ -172,10 +176,10 @@ def with_shards(manifest: Manifest, rewritten: Sequence[object]) -> list[Shard]:
     return [new.get(shard.name, shard) for shard in manifest.shards]
 
 
-def revised(manifest: Manifest, rewritten: Sequence[object], plan: Plan) -> tuple[Manifest, Removal]:
-    """The manifest without the rows, and the note of that for the build that is to follow it."""
+def revised(manifest: Manifest, rewritten: Sequence[object], plan: Plan) -> Manifest:
+    """The manifest without the rows. The build that notes that is yet to be added."""
     assert plan.removing
-    removing = plan.removing
+    fate, whole = plan.removing.removal.fate, set(plan.removing.removal.inputs)
     entries = [each for each in rewritten if isinstance(each, RewrittenEntries)]
     shards = [each for each in rewritten if isinstance(each, RewrittenShard)]
     changes = [(each.build, each.change) for each in entries]
@@ -183,10 +187,10 @@ def revised(manifest: Manifest, rewritten: Sequence[object], plan: Plan) -> tupl
     files, builds, inputs = {each.file.name: each.file for each in entries}, [], []
     for number, read in enumerate(manifest.inputs_by_build()):
         build = manifest.builds[number]
-        if removing.removal.fate != REMOVED:
-            read = [each for each in read if each.path not in removing.inputs]
+        if fate != REMOVED:
+            read = [each for each in read if each.path not in whole]
         inputs += [
-            each.model_copy(update={"removed": True}) if each.path in removing.inputs else each
+            each.model_copy(update={"removed": True}) if each.path in whole else each
             for each in read
         ]
         update = {
@@ -205,13 +209,14 @@ def revised(manifest: Manifest, rewritten: Sequence[object], plan: Plan) -> tupl
         "files": list(dict.fromkeys(others)),
         "inputs": inputs,
     }
-    return manifest.model_copy(update=update), removing.removal
+    return manifest.model_copy(update=update)
 
 
 def _changed(counts: Counts, changes: Sequence[Counts]) -> Counts:
     counts = copy.deepcopy(counts)
     for change in changes:
         counts += change
+    counts.rows_dropped = {reason: n for reason, n in counts.rows_dropped.items() if n}
     counts.check_balance()
     return counts
 
@@ -219,7 +224,10 @@ def _changed(counts: Counts, changes: Sequence[Counts]) -> Counts:
 def _rejects(manifest: Manifest, gone: set[tuple[str, int]], plan: Plan) -> list[StoredFile]:
     if not gone:
         return [file for file in manifest.files if file.name == REJECTS]
-    with storage.open_read(storage.join(plan.folder, REJECTS)) as lines, plan.create(REJECTS) as new:
+    with (
+        storage.open_read(storage.join(plan.folder, REJECTS)) as lines,
+        plan.create(REJECTS) as new,
+    ):
         for line in lines:
             reject = msgspec.json.decode(line, type=Reject)
             if (reject.file, reject.line) not in gone:

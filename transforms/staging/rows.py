@@ -10,6 +10,7 @@ import pyarrow as pa
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.ledger import REMOVED
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.readers.batch import Batch
@@ -206,7 +207,8 @@ class _Roster:
         marked = _marked(batch)
         for row in marked:
             origin, line = int(self._origins[row]), int(batch.lines[row])
-            if problem := batch.problems.get(row):
+            # The text of a row that was removed must not come back in rejects.jsonl.
+            if problem := batch.dropped.get(row) != REMOVED and batch.problems.get(row):
                 shown = batch.show(row)[:_SHOWN].encode(errors="backslashreplace").decode()
                 reject = Reject(self.file, line, problem.what, problem.fix, shown)
                 self._rejects.append((origin, reject))

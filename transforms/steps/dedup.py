@@ -81,7 +81,8 @@ def send_keys(chunk: "Chunk", step: Dedup, plan: "Plan") -> Iterator[Parcels]:
 def send_earlier_keys(paths: tuple[str, str | None], plan: "Plan", rows: int) -> Iterator[Parcels]:
     keys = np.frombuffer(storage.read_bytes(paths[0]), "<u8").reshape(-1, 2)
     numbers = np.frombuffer(storage.read_bytes(paths[1]), "<i8") if paths[1] else -1
-    yield _by_bucket(_entries(keys, numbers), plan.first_row + rows)
+    entries = _entries(keys, numbers)
+    yield _by_bucket(entries[~plan.is_replaced(entries["row"])], plan.first_row + rows)
 
 
 def find_repeats(bucket: tuple[str, Iterable[bytes]], step: Dedup, plan: "Plan") -> Iterator[Drops]:

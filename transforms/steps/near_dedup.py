@@ -84,7 +84,8 @@ def send_bands(chunk: "Chunk", step: NearDedup, plan: "Plan") -> Iterator[Parcel
 
 
 def send_earlier_bands(path: str, plan: "Plan", rows: int) -> Iterator[Parcels]:
-    yield _by_bucket(np.frombuffer(storage.read_bytes(path), _ENTRY), plan.first_row + rows)
+    entries = np.frombuffer(storage.read_bytes(path), _ENTRY)
+    yield _by_bucket(entries[~plan.is_replaced(entries["rank"] & _ROW)], plan.first_row + rows)
 
 
 def match_bands(

@@ -55,7 +55,8 @@ def main(argv: list[str]) -> None:
             done = decode.decode_to_files(decoding, out, launch, listener)
         for lost in done.lost:
             notice(str(lost))
-        made = f"{plural(done.records, 'record')} to {plural(done.rows, 'row')}"
+        made = f"{plural(done.records, 'record')} to " * (not options.whole)
+        made += plural(done.rows, "row")
         print(visible(f"Decoded {made} of {decoding.to}, in {out}"), file=sys.stderr)
     _conclude(done)
 
@@ -74,6 +75,10 @@ def _introduce(decoding: "Decoding") -> None:
             f"In {decoding.to}, feature lists become plain columns. To get equal records from "
             "`build table`, give it the record files themselves."
         )
+    if decoding.whole:
+        return
+    if decoding.mends():
+        notice("The texts come in pieces, since their windows were shuffled. --whole joins them.")
     if source.records.dataset and len(splits := source.records.splits) > 1:
         notice(f"The splits come in turn: {', '.join(splits)}. --split NAME picks one.")
 

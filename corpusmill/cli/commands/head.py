@@ -1,14 +1,20 @@
 """`corpusmill head`: a few records, as a person wants them."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field, PositiveInt
 
 from corpusmill.cli.commands import arguments
 from corpusmill.cli.terminal import notice
 from corpusmill.dataset.decoding.options import SourceOptions
+from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.limits import SHOWN_VALUES
 from corpusmill.schemas.options import Flag
+
+if TYPE_CHECKING:
+    from corpusmill.dataset.decoding.source import Source
+    from corpusmill.dataset.inspecting.examine import Record
 
 _DESCRIPTION = """\
 Shows a few records: each feature's name, type, length and values, with text beside ids.
@@ -44,5 +50,24 @@ def main(argv: list[str]) -> None:
     source = Source.open(sources, options, sample_bytes=_SAMPLE_BYTES, most_values=most)
     for text in hints(source):
         notice(text)
-    if not show_records(head(source, options.records, options.at, most), full=options.full):
+    records = head(source, options.records, options.at, most)
+    if not show_records(_with_origins(records, source, options), full=options.full):
         notice("There are no records.")
+
+
+def _with_origins(
+    records: Iterator["Record"], source: "Source", options: _Options
+) -> Iterator["Record"]:
+    dataset, found = source.records.dataset, None
+    for record in records:
+        if found is None and dataset and dataset.manifest.ledger:
+            from corpusmill.dataset.trace import origins
+
+            numbers = range(record.number, record.number + options.records)
+            try:
+                found = origins(dataset, options.split, numbers)
+            except DataError as error:
+                notice(str(error))
+                found = {}
+        record.origins = (found or {}).get(record.number, [])
+        yield record

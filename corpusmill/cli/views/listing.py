@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from corpusmill.cli.terminal import visible
 from corpusmill.cli.views import wording
 from corpusmill.cli.views.screen import ACCENT, BOLD, DIM, GAP, Screen, wrap
+from corpusmill.cli.views.traces import origin_lines
 from corpusmill.dataset.inspecting.examine import Field, Record
 from corpusmill.schemas.wording import plural
 
@@ -21,6 +22,8 @@ def show_records(records: Iterable[Record], *, full: bool) -> int:
     for record in records:
         title = screen.paint(f"record {record.number}", BOLD)
         print("\n" * bool(shown) + title + GAP + screen.paint(wording.place(record), DIM))
+        for line in origin_lines(record.origins, full):
+            print(GAP + screen.paint(line, DIM))
         if record.fields is None:
             _show_text(screen, wording.payload(record.payload), full)
         elif record.fields:

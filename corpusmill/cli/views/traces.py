@@ -24,7 +24,9 @@ def show_rows(rows: Iterable[Traced], dataset: Dataset) -> int:
     for row in first:
         print(_line(screen, row))
         if text := lines.get((row.file, row.line)):
-            start = wording.clip(wording.one_line(text[: screen.width]), screen.width - len(GAP) - 2)
+            start = wording.clip(
+                wording.one_line(text[: screen.width]), screen.width - len(GAP) - 2
+            )
             print(f"{GAP}{screen.paint('│', DIM)} {start}")
     shown = len(first)
     for row in rest:

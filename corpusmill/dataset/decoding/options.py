@@ -32,6 +32,7 @@ class DecodeOptions(SourceOptions):
         description="text, jsonl, csv, avro, parquet, or a recipe's own, such as libsvm "
         "(default: by OUT's suffix, else text for lm and ctrl, else jsonl)",
     )
+    whole: bool = Field(False, description="whole documents in input order, by the ledger")
     exact: bool = Field(False, description="CSV: put no apostrophe before a formula-like cell")
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="skip goes on after damage, and reports each byte range lost"

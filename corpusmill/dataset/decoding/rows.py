@@ -12,6 +12,7 @@ from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.dataset.decoding.parts import RecordPart
 from corpusmill.dataset.decoding.reading import PartReader
 from corpusmill.dataset.decoding.source import Source
+from corpusmill.dataset.decoding.whole import WholeRows
 from corpusmill.dataset.record_file import OnLost
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.schemas.errors import DataError, UsageError
@@ -20,6 +21,8 @@ from corpusmill.schemas.tfrecord.salvage import Lost
 from corpusmill.transforms.exporters import exporter_class
 from corpusmill.transforms.exporters.exporter import Exporter, Style
 from corpusmill.transforms.exporters.fragments import regroup
+
+_SHUFFLED = "they were cut into windows, and the windows were shuffled"
 
 
 @dataclass
@@ -41,6 +44,7 @@ class Decoding:
     to: str = "jsonl"
     exact: bool = False
     salvage: bool = False
+    whole: bool = False  # then a part's files are the ledger's
 
     def exporter(self) -> Exporter:
         return exporter_class(self.to)(Style(self._as_lines, self.exact))
@@ -50,6 +54,9 @@ class Decoding:
     ) -> Iterator[pa.Table]:
         """The rows that start in the part. `decoded` is told the records read, and the losses."""
         total = decoded or Decoded()
+        if self.whole:
+            yield from WholeRows(self.source).tables(part.files)
+            return
 
         def lose(lost: Lost) -> None:
             total.lost.append(lost)
@@ -69,6 +76,22 @@ class Decoding:
             raise
         total.records = before + reader.records
 
+    def ledger_parts(self, *, divided: bool) -> list[RecordPart]:
+        """For `whole`. Each part of a shuffled dataset would inflate every compressed shard."""
+        assert self.source.records.dataset
+        manifest = self.source.records.dataset.manifest
+        every = range(len(manifest.ledger))
+        if not divided or (manifest.compression != "none" and manifest.job.get("shuffle")):
+            return [RecordPart(every, 0, every)]
+        return [RecordPart(every, 0, every[number : number + 1]) for number in every]
+
+    def size(self, part: RecordPart) -> int:
+        """About how many of the source's bytes it stands for."""
+        files = self.source.records.files
+        if self.whole:
+            return sum(file.size for file in files) * len(part.files) // len(part.stream)
+        return part.size(files)
+
     def whole_rows(self, part: RecordPart) -> Iterator[pa.Table]:
         """As `tables`, with each long text in one row."""
         return filter(len, regroup(self.tables(part), fragments=False))
@@ -84,8 +107,15 @@ class Decoding:
         cut = recipe.cut(self.source.kit)
         long = manifest.counts.notes.get("documents longer than a window")
         if manifest.job.get("shuffle") and (cut.within_rows or cut.overlap or long):
-            return "they were cut into windows, and the windows were shuffled"
+            return _SHUFFLED
         return None
+
+    def mends(self) -> bool:
+        """Whether the rows are in pieces, and would not be with `whole`."""
+        dataset = self.source.records.dataset
+        if not dataset or not self.source.recipe or self.why_in_pieces() != _SHUFFLED:
+            return False
+        return all(build.ledger is not None for build in dataset.manifest.builds)
 
     def portable(self) -> Self:
         """For workers: with paths that hold in any working folder, and no loaded tokenizer."""

@@ -1,13 +1,14 @@
 """`decode --whole`: the ledger's rows in order, each joined from the records that hold it."""
 
+import os
 import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill import storage
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.ledger import Ledger, having
 from corpusmill.dataset.record_file import RecordFile
@@ -15,7 +16,7 @@ from corpusmill.schemas import ledger, lists, wire
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.schemas.manifest import LedgerFile
-from corpusmill.transforms.containers.container import OpenShard, read_ranges
+from corpusmill.transforms.containers.container import OpenShard
 from corpusmill.transforms.recipes.block import Placement
 
 _BATCH_BYTES = 8 << 20  # of records, about
@@ -46,22 +47,17 @@ class WholeRows:
         places = reversed(list(zip(self._files, self._bounds, strict=False)))
         self._firsts = {file.split: first for file, first in places}
         self._opened: dict[int, OpenShard] = {}
-        self._seen = np.zeros(self._bounds[-1] // 8 + 1, np.uint8)
 
-    @property
-    def records(self) -> int:
-        """How many have been read."""
-        return int(np.bitwise_count(self._seen).sum())
-
-    def tables(self, files: Sequence[LedgerFile]) -> Iterator[pa.Table]:
+    def tables(self, places: range) -> Iterator[pa.Table]:
+        """The rows of those files of the ledger."""
         size = max(sum(file.size for file in self._files) // max(int(self._bounds[-1]), 1), 1)
         size *= 1 if self._files[0].compression == "none" else 4
-        for file in files:
+        for file in self._book.files[places.start : places.stop]:
             if not len(pieces := self._pieces(file)):
                 continue
             fresh = np.zeros(len(pieces), np.int64)
             fresh[np.unique(pieces["record"], return_index=True)[1]] = 1
-            firsts = np.flatnonzero(pieces["rank"] == 0)
+            firsts = np.flatnonzero(np.diff(pieces["row"], prepend=-1))
             batches = np.cumsum(fresh)[firsts] * size // _BATCH_BYTES
             cuts = firsts[np.flatnonzero(np.diff(batches, prepend=-1))]
             for start, stop in pairwise([*cuts, len(pieces)]):
@@ -75,7 +71,9 @@ class WholeRows:
         firsts = np.array([*(self._firsts.get(name, -1) for name in names), -1])[codes]
         wanted = having(entries["fate"], ledger.WRITTEN.__eq__) & (firsts >= 0)
         pieces["record"] += firsts[pieces["row"] - file.first_row]
-        return pieces[wanted[pieces["row"] - file.first_row]]
+        first_copy = np.full(file.rows, np.iinfo(np.int32).max, np.int32)
+        np.minimum.at(first_copy, places := pieces["row"] - file.first_row, pieces["copy"])
+        return pieces[wanted[places] & (pieces["copy"] == first_copy[places])]
 
     def _joined(self, pieces: np.ndarray) -> pa.Table:
         source, order = self._source, np.lexsort((pieces["start"], pieces["record"]))
@@ -88,7 +86,6 @@ class WholeRows:
         return source.recipe.rejoin(in_order, counts, source.kit)
 
     def _take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
-        np.bitwise_or.at(self._seen, numbers >> 3, (1 << (numbers & 7)).astype(np.uint8))
         homes, found = np.searchsorted(self._bounds, numbers, side="right") - 1, []
         needed = np.unique(homes).tolist()
         if not self._book.dataset.manifest.job.get("shuffle"):
@@ -98,24 +95,25 @@ class WholeRows:
             if home not in self._opened:
                 self._opened[home] = file.open() if file.compression == "none" else _Inflated(file)
             with file.explaining():
-                found.append(self._opened[home].take(numbers[homes == home] - self._bounds[home]))
+                own = numbers[homes == home] - self._bounds[home]
+                found += self._opened[home].take(own.tolist())
             file.check_current()
-        return pa.concat_arrays(found)
+        return wire.from_bytes(found)
 
 
 class _Inflated(OpenShard):
     def __init__(self, file: RecordFile) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="corpusmill-")  # which goes with this
-        self._path, sizes = storage.join(self._folder.name, "records"), []
-        with open(self._path, "wb") as stream:
-            for batch in file.read():
-                stream.write(wire.contents(batch.payloads))
-                sizes.append(wire.sizes(batch.payloads))
+        self._stream, sizes = tempfile.TemporaryFile(), []  # noqa: SIM115
+        weakref.finalize(self, self._stream.close)
+        for batch in file.read():
+            self._stream.write(wire.contents(batch.payloads))
+            sizes.append(wire.sizes(batch.payloads))
+        self._stream.flush()
         self._bounds = lists.bounds_of(np.concatenate(sizes))
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def take(self, numbers: np.ndarray) -> pa.LargeBinaryArray:
-        starts = self._bounds[numbers]
-        return read_ranges(self._path, starts, self._bounds[numbers + 1] - starts)
+    def take(self, numbers: Sequence[int]) -> list[bytes]:
+        spans = (self._bounds[number : number + 2].tolist() for number in numbers)
+        return [os.pread(self._stream.fileno(), stop - start, start) for start, stop in spans]

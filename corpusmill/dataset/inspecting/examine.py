@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,9 @@ from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Feature, Kind, Records, list_key
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from corpusmill.dataset.trace import Traced
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Record:
     payload: bytes
     fields: list[Field] | None = None  # None: the payload is neither kind of Example
     labels: dict[str, str] = field(default_factory=dict)  # what the recipe calls it, by heading
+    origins: list["Traced"] = field(default_factory=list)  # its input rows, by the ledger
 
 
 def hints(source: Source) -> list[str]:
