@@ -47,8 +47,8 @@ def plan_addition(
     changed = [pair for pair in changes.changed if not pair[0].removed]
     changes = replace(changes, changed=[] if job.refresh else changed)
     _refuse_changes(changes, dataset, job.layout.heeds_folders)
-    if changes.new and (job.weights or job.tokens):
-        new = some([each.path for each in changes.new])
+    if (unseen := [*changes.new, *(now for _, now in changed)]) and (job.weights or job.tokens):
+        new = some([each.path for each in unseen])
         what = f"is a weighted mixture, whose sample was drawn without {new}"
         fix = f"{_OVERWRITE} corpusmill.stream mixes datasets that grow, by weight."
         raise _refusal(dataset, what, fix)

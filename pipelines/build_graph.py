@@ -35,7 +35,6 @@ class Build(beam.PTransform):
             blocks |= Shuffle(plan)
         shards = blocks | WriteShards(plan, facts)
         rewritten = [parts.pipeline | RewriteDataset(plan)] if plan.removing else []
-        ledger = (
-            [(chunks, blocks, summaries, *rewritten) | WriteLedger(plan)] if plan.ledger else []
-        )
+        known = chunks, blocks, summaries, *rewritten
+        ledger = [known | WriteLedger(plan)] if plan.ledger else []
         return (chunks, summaries, shards, *ledger, *rewritten) | Publish(plan, facts)

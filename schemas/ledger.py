@@ -12,8 +12,7 @@ from corpusmill.schemas.manifest import LEDGER
 
 WRITTEN, REMOVED, REPLACED = "written", "removed", "replaced"
 # A piece is the part of a row that one record holds. `start`, `size` and `tokens` are those of
-# `Placement`. `rank` puts a row's pieces in the order of its text, and `copy` tells apart the
-# epochs of a mixture. `copy` counts from 0
+# `Placement`. `rank` puts a row's pieces in the order of its text, and `copy` counts from 0
 # the times that a mixture repeats the row.
 PIECE = np.dtype(
     [(name, "<i8") for name in ("row", "rank", "record")]
@@ -100,12 +99,11 @@ def record_ranges(entries: Mapping[str, pa.Array]) -> dict[str, tuple[int, int]]
 
 
 def count_fates(entries: pa.Table) -> Counter[str]:
-    """As the manifest counts rows: one that a mixture repeats is written once for each copy."""
+    """As the manifest counts rows: each repeat in a mixture is one more that is written."""
     found, names = codes(entries["fate"])
     counts = Counter(dict(zip(names, np.bincount(found, None, len(names)).tolist(), strict=True)))
-    if (pieces := pieces_of(entries))["copy"].any():
-        copies = np.unique(pieces[["row", "copy"]])
-        counts[WRITTEN] += len(copies) - len(np.unique(copies["row"]))
+    pieces = pieces_of(entries)
+    counts[WRITTEN] += len(np.unique(pieces[pieces["copy"] > 0][["row", "copy"]]))
     return +counts
 
 

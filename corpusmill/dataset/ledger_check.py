@@ -10,6 +10,7 @@ from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.ledger import RESTORE, Ledger
 from corpusmill.schemas import ledger, lists
+from corpusmill.schemas.counts import REPEATED_ROWS
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import LEDGER, Build
 from corpusmill.transforms.recipes.block import UNTRACED
@@ -50,7 +51,9 @@ def _fault(book: Ledger, build: Build, first_row: int, spans: dict[str, range]) 
         return None
     counted = Counter(counts.rows_dropped | {ledger.WRITTEN: counts.rows_written})
     for fate in counted | fates:
-        if fates[fate] != counted[fate]:
+        # A mixture's repeat that was dropped is counted, and leaves no entry.
+        fewer = fate != ledger.WRITTEN and REPEATED_ROWS in counts.notes
+        if fates[fate] > counted[fate] or (fates[fate] < counted[fate] and not fewer):
             return f"has {fates[fate]:,} rows as {fate!r}, and the counts say {counted[fate]:,}"
     if tokens not in (0, counts.tokens_written):
         return f"has {tokens:,} tokens, and the counts say {counts.tokens_written:,}"

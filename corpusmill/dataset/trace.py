@@ -82,10 +82,15 @@ def _lines(book: Ledger, query: ByFile) -> Iterator[tuple[LedgerFile, np.ndarray
 
 
 def by_id(book: Ledger, ids: list[str]) -> ById:
-    if not book.dataset.manifest.job.get("id"):
+    if not _id_columns(book):
         fix = "Use --file PATH:LINE, or build it again with --id COLUMN and --overwrite."
         raise UsageError("the dataset was built with no --id", fix, file=book.dataset.folder)
     return ById(frozenset(ids))
+
+
+def _id_columns(book: Ledger) -> list[str]:
+    job = book.dataset.manifest.job
+    return sorted({each["id"] for each in (job, *job.get("source", ())) if each.get("id")})
 
 
 def by_record(book: Ledger, split: str | None, number: int) -> ByRecord:
@@ -115,7 +120,7 @@ def no_match(book: Ledger, query: ById | ByFile) -> CorpusmillError:
     if isinstance(query, ById):
         more = f", nor {len(query.ids) - 1:,} more of those given" * (len(query.ids) > 1)
         what = f"no row has the id {min(query.ids)!r}{more}"
-        fix = f"An id is the whole value of the column {book.dataset.manifest.job['id']!r}."
+        fix = f"An id is the whole value of the column {' or '.join(map(repr, _id_columns(book)))}."
         return CorpusmillError(what, fix, file=book.dataset.folder)
     manifest, path = book.dataset.manifest, min(query.paths)
     for build, inputs in zip(manifest.builds, manifest.inputs_by_build(), strict=True):

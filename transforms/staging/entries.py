@@ -19,6 +19,7 @@ def make_entries(
     span: range, chunks: Sequence[Chunk], pieces: np.ndarray, late: Iterable[Fates]
 ) -> dict[str, pa.Array]:
     """The ledger's columns for a range of rows."""
+    chunks = sorted(chunks, key=lambda chunk: chunk.number)
     origins = _origins(span, chunks)
     rows = np.arange(span.start, span.stop)
     fates, names = ledger.codes(origins[FATE])
@@ -33,7 +34,7 @@ def make_entries(
     return {
         **{name: origins[name] for name in (*_NAMES.values(), DETAIL)},
         **ledger.piece_columns(rows, pieces),
-        "source": pa.nulls(len(rows)),
+        "source": _sources(rows, chunks),
         "id_hash": lists.from_numpy(hashes.astype(np.uint32)),
         "fate": as_strings(names).take(lists.from_numpy(fates)),
         "twin": ledger.where(twins >= 0, origins[TWIN]),
@@ -43,7 +44,6 @@ def make_entries(
 
 def _origins(span: range, chunks: Sequence[Chunk]) -> pa.Table:
     """An entry for each row. A document in fragments is as its first, unless it was dropped."""
-    chunks = sorted(chunks, key=lambda chunk: chunk.number)
     tables = [each for chunk in chunks for each in chunk.dropped()]
     tables += [each for chunk in chunks for each in chunk.origins()]
     schema = pa.schema(map(ledger.SCHEMA.field, (*_NAMES.values(), FATE, DETAIL, TWIN, SPLIT)))
@@ -54,6 +54,13 @@ def _origins(span: range, chunks: Sequence[Chunk]) -> pa.Table:
         fix = "Nothing was published. This is a fault in corpusmill: please report it."
         raise CorpusmillError(what, fix)
     return table.take(lists.from_numpy(firsts))
+
+
+def _sources(rows: np.ndarray, chunks: Sequence[Chunk]) -> pa.Array:
+    if not chunks[0].source:
+        return pa.nulls(len(rows))
+    homes = np.searchsorted([chunk.first_row for chunk in chunks], rows, side="right") - 1
+    return as_strings([chunk.source for chunk in chunks]).take(lists.from_numpy(homes))
 
 
 def _conformed(table: pa.Table, span: range, schema: pa.Schema) -> pa.Table:

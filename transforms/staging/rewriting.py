@@ -17,10 +17,10 @@ from corpusmill.dataset.dataset import Dataset, read_manifest
 from corpusmill.dataset.ledger import Ledger, having
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.schemas import ledger, lists
-from corpusmill.schemas.counts import BAD_ROW, Counts
+from corpusmill.schemas.counts import BAD_ROW, Counts, SourceCounts
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.schemas.ledger import REMOVED, WRITTEN
-from corpusmill.schemas.manifest import REJECTS, LedgerFile, Manifest, Shard, StoredFile
+from corpusmill.schemas.manifest import REJECTS, TRAIN, LedgerFile, Manifest, Shard, StoredFile
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.containers import container_class
 from corpusmill.transforms.plan import Plan
@@ -159,16 +159,27 @@ def rewrite_entries(
 
 def _change(gone: pa.Table, fate: str) -> Counts:
     change = Counts()
+    _move(change, gone, fate)
+    for name in ledger.codes(gone["source"])[1]:
+        own = gone.filter(lists.mask(having(gone["source"], name.__eq__)))
+        train = own.filter(lists.mask(having(own["split"], TRAIN.__eq__)))
+        source = SourceCounts(train_tokens=-int(ledger.pieces_of(train)["tokens"].sum()))
+        _move(source, own, fate)
+        change.sources = (change.sources or {}) | {name: source}
+    return change
+
+
+def _move(counts: Counts, gone: pa.Table, fate: str) -> None:
+    """Counts the rows under their new fate. The tokens of one that was dropped keep its reason."""
     for before, rows in ledger.count_fates(gone).items():
         if before == WRITTEN:
-            change.write(rows=-rows)
+            counts.write(rows=-rows)
         else:
-            change.drop(before, rows=-rows)
-        change.drop(fate, rows=rows)
+            counts.drop(before, rows=-rows)
+        counts.drop(fate, rows=rows)
     tokens = ledger.pieces_of(gone)["tokens"].sum()
-    change.write(tokens=-tokens)
-    change.drop(fate, tokens=tokens)
-    return change
+    counts.write(tokens=-tokens)
+    counts.drop(fate, tokens=tokens)
 
 
 def with_shards(manifest: Manifest, rewritten: Sequence[object]) -> list[Shard]:
@@ -216,7 +227,8 @@ def _changed(counts: Counts, changes: Sequence[Counts]) -> Counts:
     counts = copy.deepcopy(counts)
     for change in changes:
         counts += change
-    counts.rows_dropped = {reason: n for reason, n in counts.rows_dropped.items() if n}
+    for each in counts, *(counts.sources or {}).values():
+        each.rows_dropped = {reason: n for reason, n in each.rows_dropped.items() if n}
     counts.check_balance()
     return counts
 

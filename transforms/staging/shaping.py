@@ -71,7 +71,7 @@ class Shaper:
         if not self.origins:
             return NO_PIECES
         placement, _ = self.block.provenance(self.block.counts.records)
-        pieces = np.zeros(len(placement), PIECE)
+        pieces = np.empty(len(placement), PIECE)
         pieces["row"] = self._numbers()[placement.row]
         pieces["copy"] = self.marks(COPY)[placement.row]
         pieces["rank"] = (number << 32) + np.arange(len(pieces))

@@ -71,9 +71,7 @@ class WholeRows:
         firsts = np.array([*(self._firsts.get(name, -1) for name in names), -1])[codes]
         wanted = having(entries["fate"], ledger.WRITTEN.__eq__) & (firsts >= 0)
         pieces["record"] += firsts[pieces["row"] - file.first_row]
-        first_copy = np.full(file.rows, np.iinfo(np.int32).max, np.int32)
-        np.minimum.at(first_copy, places := pieces["row"] - file.first_row, pieces["copy"])
-        return pieces[wanted[places] & (pieces["copy"] == first_copy[places])]
+        return pieces[wanted[pieces["row"] - file.first_row] & (pieces["copy"] == 0)]
 
     def _joined(self, pieces: np.ndarray) -> pa.Table:
         source, order = self._source, np.lexsort((pieces["start"], pieces["record"]))
