@@ -15,7 +15,7 @@ from corpusmill.dataset.ledger import Ledger
 from corpusmill.transforms import ledger
 from tests import jobs
 from tests.compat import corpora
-from tests.dataset.ledgers import documents, lm, ran, refused, texts, traced, whole, write
+from tests.dataset.ledgers import documents, entries, lm, ran, refused, texts, traced, whole, write
 
 ROWS = [*documents("a", 60), {"id": "again", "text": documents("a", 60)[5]["text"]}, "{broken"]
 
@@ -104,7 +104,7 @@ def test_head_shows_each_records_rows(dataset):
 def test_whole_gives_the_input(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(joining, "_BATCH_BYTES", 200)
     assert texts(whole(dataset)) == texts(ROWS[:60])
-    dev = [row["line"] for row in traced(dataset, "--file", "/") if row["split"] == "dev"]
+    dev = [row["line"] for row in entries(dataset) if row["split"] == "dev"]
     assert texts(whole(dataset, "--split", "dev")) == [ROWS[line - 1]["text"] for line in dev]
     ran("decode", dataset.folder, "--whole", "-o", tmp_path / "rows.parquet")
     assert pq.read_table(tmp_path / "rows.parquet")["text"].to_pylist() == texts(ROWS[:60])

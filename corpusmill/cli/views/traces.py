@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from corpusmill.cli.terminal import plural
 from corpusmill.cli.views import wording
 from corpusmill.cli.views.screen import BOLD, DIM, GAP, Screen
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.trace import Traced
 from corpusmill.schemas.ledger import WRITTEN
+from corpusmill.schemas.wording import plural
 
 _QUOTED = 20  # rows that are shown with their source lines
 _RECORDS, _ORIGINS = 8, 3
