@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chat, containers, curation, growth, lm, reading, recipes, report
+from benchmarks import chat, containers, curation, growth, ledger, lm, reading, recipes, report
 from benchmarks.measure import Bench, Goal, Timing, use_two_cores
 
 ROOT = Path(__file__).parent.parent
@@ -24,6 +24,8 @@ GROUPS = {
     "load": reading.load,
     "containers": containers.containers,
     "stream": containers.stream,
+    "ledger": ledger.ledger,
+    "trace": ledger.trace,
     "growth": growth.growth,
     "curation": curation.curation,
     "near-dedup": curation.near_dedup,

@@ -1,9 +1,11 @@
 """Small made-up inputs, a job for every recipe, and what two runs of one must share."""
 
+import io
 import json
 import random
 import shutil
 
+import pyarrow.parquet as pq
 from huggingface_hub import hf_hub_download
 
 from corpusmill import storage
@@ -31,7 +33,7 @@ WORDS = [
 JOBS = {
     "lm": "lm {0}/docs --tokenizer openai-community/gpt2 --length 64",
     "shuffled": "lm {0}/docs --tokenizer bytes --length 256 --packing best-fit "
-    "--shuffle --dedup --holdout test=0.2",
+    "--shuffle --dedup --holdout test=0.2 --id n",
     "crawl": "lm {0}/crawl.warc.gz --tokenizer bytes --length 64 --extract fast --language en "
     "--filter gopher-repetition --decontaminate {0}/docs/day0.jsonl:text --near-dedup",
     "ctrl": "ctrl {0}/sentences.txt --tokenizer openai-community/gpt2 "
@@ -97,12 +99,16 @@ def upload(corpora, url):
         storage.write_bytes(url + name, storage.read_bytes(info.path))
 
 
-def contents(folder):
-    """Every file of a dataset. Of the manifest, the parts that name no path and no time."""
+def contents(folder, *, filled=True):
+    """Every file of a dataset. Of the manifest and the ledger, what names no folder and no time."""
     files = {
         info.path.removeprefix(f"{folder}/"): storage.read_bytes(info.path)
         for info in storage.list_files(str(folder))
     }
     manifest = json.loads(files.pop("manifest.json"))
-    assert len(manifest["shards"]) >= 3 and all(shard["records"] for shard in manifest["shards"])
+    for name in (name for name in files if name.startswith("ledger/")):
+        rows = pq.read_table(io.BytesIO(files[name])).to_pylist()
+        files[name] = [row | {"file": row["file"].rpartition("/")[2]} for row in rows]
+    assert len(manifest["shards"]) >= 3
+    assert not filled or all(shard["records"] for shard in manifest["shards"])
     return files | {part: manifest[part] for part in ("schema", "counts", "shards")}

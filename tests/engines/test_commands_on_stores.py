@@ -27,9 +27,17 @@ def test_a_dataset_in_a_bucket_is_the_local_one(bucket, installed, corpora, tmp_
     installed.run(*job("shuffled", corpora), "-o", local)
     assert contents(remote) == contents(local)
 
-    for command in (["decode"], ["head", "-n", "2"], ["head", "--at", "40"]):
-        shown = installed.run(*command, remote).stdout
-        assert shown.replace(remote, local) == installed.run(*command, local).stdout != ""
+    for command in (
+        ["decode"],
+        ["head", "-n", "2"],
+        ["head", "--at", "40"],
+        ["decode", "--whole"],
+        ["trace", "--id", "300", "--json"],
+    ):
+        shown = installed.run(*command, remote).stdout.replace(remote, local)
+        assert (
+            shown.replace(bucket.url, str(corpora)) == installed.run(*command, local).stdout != ""
+        )
     assert json.loads(installed.run("inspect", remote, "--json").stdout)
     installed.run("inspect", f"{remote}/train-*.tfrecord", "--html", f"{bucket.url}/page.html")
     assert b"<html" in bucket.get("page.html")
@@ -44,6 +52,10 @@ def test_a_dataset_in_a_bucket_is_the_local_one(bucket, installed, corpora, tmp_
     assert all((records[index]["text"] == expected[index]).all() for index in (-1, 0, 40))
     loaded = [record["text"] for record in corpusmill.load(remote).as_numpy_iterator()]
     assert np.array_equal(np.stack(loaded), expected)
+
+    for folder in remote, local:
+        installed.run("remove", folder, "--id", "300")
+    assert contents(remote) == contents(local)
 
     shard = "out/train-00001.tfrecord"
     bucket.put(shard, bucket.get(shard)[:-3])
@@ -66,6 +78,9 @@ def test_nights_in_a_bucket(bucket, installed):
     assert {info for info in first if info.path.endswith(".tfrecord")} < set(night())
     back = installed.run("decode", f"{bucket.url}/out", "--to", "jsonl").stdout
     assert [json.loads(line)["text"] for line in back.splitlines()] == ["wheat", "barley"]
+    bucket.put("raw/1.jsonl", b'{"text": "rye"}\n')
+    installed.run("run", f"{bucket.url}/job.toml", "--refresh")
+    assert installed.run("decode", f"{bucket.url}/out", "--whole").stdout == "barley\nrye\n"
 
 
 def test_make_tf_records_in_a_bucket(bucket, installed, tmp_path):

@@ -94,6 +94,13 @@ def test_an_addition(flink, installed, corpora, tmp_path):
     assert all(both[each["name"]] == first[each["name"]] for each in first["shards"])
     installed.run("verify", tmp_path / "flink", "--round-trip")
 
+    with open(tmp_path / "docs" / "day1.jsonl", "a") as file:
+        file.write('{"text": "the wheel turns", "topic": "mill"}\n')
+    installed.run(*build, "-o", tmp_path / "flink", "--refresh", *flink)
+    installed.run(*build, "-o", tmp_path / "local", "--refresh")
+    assert contents(tmp_path / "flink", filled=False) == contents(tmp_path / "local", filled=False)
+    installed.run("verify", tmp_path / "flink", "--round-trip")
+
 
 def test_from_s3_to_s3(s3, network, server, installed, corpora, tmp_path):
     """The workers have keys of their own, and learn the endpoint from the job."""
@@ -104,10 +111,12 @@ def test_from_s3_to_s3(s3, network, server, installed, corpora, tmp_path):
     installed.run(*job("shuffled", corpora), "-o", tmp_path)
     assert contents(f"{s3.url}/out") == contents(tmp_path)
     flags = [*server.flags, *installed.workers(1)]
-    installed.run("decode", f"{s3.url}/out", "-o", f"{s3.url}/back.jsonl", *flags)
-    assert (
-        s3.get("back.jsonl").decode() == installed.run("decode", tmp_path, "--to", "jsonl").stdout
-    )
+    installed.run("remove", f"{s3.url}/out", "--id", "300", *flags)
+    installed.run("remove", tmp_path, "--id", "300")
+    assert contents(f"{s3.url}/out") == contents(tmp_path)
+    installed.run("decode", f"{s3.url}/out", "--whole", "-o", f"{s3.url}/back.jsonl", *flags)
+    streamed = installed.run("decode", tmp_path, "--whole", "--to", "jsonl").stdout
+    assert s3.get("back.jsonl").decode() == streamed != ""
 
 
 def test_a_killed_worker_changes_no_byte(server, pool, flink, installed, corpora, tmp_path):

@@ -44,9 +44,10 @@ def rows(dataset: Dataset, content: Content, reading: Reading) -> Iterator[Batch
     decoding = Decoding(Source(records, options, schema, dataset.kit, dataset.recipe))
     if reason := decoding.why_in_pieces():
         what = f"the dataset's texts do not come back whole: {reason}"
-        raise DataError(
-            what, "Build from its inputs, which its manifest lists.", file=dataset.folder
-        )
+        fix = "Build from its inputs, which its manifest lists."
+        if decoding.mends():
+            fix += " Or from the file that `corpusmill decode --whole -o rows.parquet` writes."
+        raise DataError(what, fix, file=dataset.folder)
     cut_off = sum(manifest.counts.tokens_dropped.get(each, 0) for each in (TRUNCATED, "short tail"))
     whole_files = bool(manifest.facts.get("plain")) and dataset.kit.document == "file"
     for part in _own_part(records, content):
