@@ -14,6 +14,7 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("file", metavar="JOB.toml")
     parser.add_argument("--overwrite", action="store_true", help="replace the dataset there")
+    parser.add_argument("--refresh", action="store_true", help="replace changed inputs' rows")
     parser.add_argument("--workers", metavar="N", help="local processes")
     build.add_modes(parser)
     values, beam = arguments.parse_with_beam(parser, argv)
