@@ -13,7 +13,7 @@ from corpusmill.dataset.trace import Traced, traced
 from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.ledger import REMOVED, REPLACED, Runs
-from corpusmill.schemas.manifest import LedgerFile, Removal
+from corpusmill.schemas.manifest import Gone, LedgerFile, Removal
 from corpusmill.transforms.plan import Plan, Removing
 from corpusmill.transforms.staging.rewriting import chosen_path, located
 
@@ -50,7 +50,7 @@ class Choice:
             found.update({book.present_path(file, x): n for x, n in Counter(names).items()})
         return found
 
-    def staged(self, plan: Plan, fate: str, inputs: Sequence[str]) -> Plan:
+    def staged(self, plan: Plan, fate: Gone, inputs: Sequence[str]) -> Plan:
         """The plan, with the rows in its work folder. `inputs` are those that go whole."""
         going, chosen = Runs(self.runs), set()
         for number, file in enumerate(self.book.files):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,9 @@ import xxhash
 from corpusmill.schemas import lists
 from corpusmill.schemas.manifest import LEDGER
 
-WRITTEN, REMOVED, REPLACED = "written", "removed", "replaced"
+WRITTEN = "written"
+REMOVED: Final = "removed"
+REPLACED: Final = "replaced"
 # A piece is the part of a row that one record holds. `start`, `size` and `tokens` are those of
 # `Placement`. `rank` puts a row's pieces in the order of its text, and `copy` counts from 0
 # the times that a mixture repeats the row.

@@ -24,6 +24,7 @@ WORK = "_work"
 TRAIN = "train"
 SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zlib"}
 Compression = Literal["none", "gzip", "zlib"]
+Gone = Literal["removed", "replaced"]  # the fate of a row that `remove` or --refresh took out
 
 
 def inside(name: str) -> str:
@@ -115,7 +116,7 @@ class Input(_Entry):
 class Removal(_Entry):
     """The rows of earlier builds that a build took out."""
 
-    fate: Literal["removed", "replaced"]  # by `remove`, or by --refresh
+    fate: Gone
     rows: NonNegativeInt
     inputs: list[str] = []  # the paths of those that went whole
     ranges: list[tuple[int, int]] | None = None  # of the replaced rows: the first, and the stop
