@@ -23,7 +23,9 @@ from corpusmill.pipelines.planning import (
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.schemas.ledger import REMOVED, REPLACED
 from corpusmill.schemas.manifest import PENDING, Manifest
+from corpusmill.schemas.wording import counted
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import Plan
 
@@ -46,12 +48,19 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         previous = session.previous
         base = Dataset(folder, previous) if previous and not job.overwrite else None
         materials = fetch_materials(job.layout, job.encoding, base, job.steps)
+        refresh = None
         if base:
             addition = plan_addition(job, materials, inputs, base, notices)
             if addition.moved:
                 session.update(addition.moved)
             if not (inputs := addition.inputs):
                 return Outcome("unchanged", addition.moved or previous, notices)
+            refresh = addition.refresh
+        elif previous and (removed := previous.counts.rows_dropped.get(REMOVED)):
+            notices.append(
+                f"{counted(removed, 'rows were')} removed from the dataset that this replaces. "
+                "--overwrite forgets that: whatever the inputs still hold comes back."
+            )
 
         plan = plan_rows(
             job, [each.split for each in inputs], base.manifest if base else None, inputs
@@ -60,12 +69,13 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         try_first_rows(inputs, plan, kit)
         claim(folder, plan.splits, plan.suffixes, previous)
         plan = plan_launch(job, plan, inputs, materials, kit, previous, launch)
+        plan = refresh.choice.staged(plan, REPLACED, refresh.paths) if refresh else plan
         session.launch = plan.launch
         effort = plan.recipe.effort + sum(step.effort for step in job.steps)
         with _cleanup(plan):
             job_id = launch.run(
                 partial(_graph, plan),
-                size=plan.size * effort,
+                size=plan.size * effort + (refresh.choice.size if refresh else 0),
                 work=plan.work,
                 listener=listener,
                 modules=outside_modules(job),

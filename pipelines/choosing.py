@@ -34,6 +34,11 @@ class Choice:
     def rows(self) -> int:
         return sum(stop - start for start, stop in self.runs)
 
+    @property
+    def size(self) -> int:
+        """The bytes of the shards to rewrite."""
+        return sum(self.book.dataset.manifest.shards[place].bytes for place in self.shards)
+
     def repeats(self) -> Counter[str]:
         """By file: the other rows that were dropped as repeats of these."""
         book, going = self.book, Runs(self.runs)

@@ -69,7 +69,7 @@ def run_removal(
         )
         launch.run(
             partial(_graph, choice.staged(plan, REMOVED, inputs)),
-            size=sum(dataset.manifest.shards[place].bytes for place in choice.shards),
+            size=choice.size,
             work=plan.work,
             listener=listener,
             modules=modules_of(dataset.recipe, ()),

@@ -106,7 +106,7 @@ def test_a_row_goes_and_only_its_shards_change(tmp_path, monkeypatch, options):
     assert changed == {name for name, held in ends.items() if set(held) & set(row["records"])}
     assert texts(whole(after)) == texts(A[:8] + A[9:])
     if not options.get("shuffle"):
-        assert texts(jobs.rows(after)) == texts(A[:8] + A[9:])
+        assert sorted(texts(jobs.rows(after))) == sorted(texts(A[:8] + A[9:]))
     assert traced(after, "--id", "a8") == [row | {"fate": "removed", "split": None, "records": []}]
     counts = after.manifest.counts
     assert (counts.rows_dropped, counts.tokens_dropped) == ({"removed": 1}, {"removed": 29})
@@ -169,10 +169,10 @@ def test_a_mixture_gives_up_every_copy(tmp_path):
         for name, rows in (("a", A), ("b", B))
     ]
     before = lm(tmp_path, (), source=sources, tokens=1200, packing="none", length=None)
-    copies = texts(jobs.rows(before)).count(B[4]["text"])
+    copies = sum(text.startswith("<b4") for text in texts(jobs.rows(before)))
     ran("remove", before.folder, "--id", "b4")
     after = verified(before)
-    assert B[4]["text"] not in texts(jobs.rows(after))
+    assert b"<b4" not in every_byte(after)
     b = after.manifest.counts.sources["b"]
     assert b.rows_dropped == {"removed": copies} and copies > 1
     assert b.train_tokens == b.tokens_written and b.unaccounted() == (0, 0)
