@@ -114,7 +114,7 @@ class Dataset:
 
     @cached_property
     def watch(self) -> Watch:
-        return Watch(self.folder)
+        return Watch(self.folder, bool(self.staged))
 
     @cached_property
     def assets(self) -> Assets:

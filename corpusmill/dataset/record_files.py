@@ -107,6 +107,7 @@ class RecordSource:
                 continue
             file.check_current()
             if found is None:
+                self.dataset.watch.check_missing(file.stored)
                 raise DataError("the shard is missing", RESTORE, file=file.path)
             what = f"the shard has {found.size:,} bytes, and the manifest says {file.size:,}"
             try:

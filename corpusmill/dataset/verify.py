@@ -54,7 +54,8 @@ def check_source(source: RecordSource, listener: Listener = lambda _: None) -> l
     if dataset and not any(each.fault for each in results):
         results += [Checked(fault=each) for each in ledger_faults(dataset)]
     if dataset and any(each.fault for each in results):
-        dataset.watch.check(dataset.manifest.shards)
+        moved = any(not storage.stat(x.fault.file) for x in results if x.fault and x.fault.file)
+        (dataset.watch.check_missing if moved else dataset.watch.check)(dataset.manifest.shards)
         if Dataset.find(dataset.folder) != dataset:
             what = "the dataset was changed while it was being checked"
             raise DataError(what, "Run verify again.", file=dataset.folder)

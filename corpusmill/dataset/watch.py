@@ -18,8 +18,9 @@ _FIX = "Start again to read the new one. To keep both, build into another folder
 
 
 class Watch:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, staged: bool = False) -> None:
+        """`staged`: the dataset was opened during its publish, so its files may yet move."""
+        self._folder, self._staged = folder, staged
         self._paths = [storage.join(folder, name) for name in (PENDING, MANIFEST)]
         self._seen: tuple[storage.FileInfo | None, frozenset[tuple[str, str]]] = None, frozenset()
 
@@ -29,11 +30,20 @@ class Watch:
         if any((file.name, file.sha256) not in current for file in files):
             raise DataError(REBUILT, _FIX, file=self._folder) from None
 
+    def check_missing(self, files: Iterable[StoredFile]) -> None:
+        """Raises where a rebuild is why these files are not where they were."""
+        self.check(files)
+        if self._staged:
+            raise DataError(REBUILT, _FIX, file=self._folder) from None
+
     @contextlib.contextmanager
     def explaining(self, files: Iterable[StoredFile]) -> Iterator[None]:
         """Reports a fault in reading these files as the rebuild, where there was one."""
         try:
             yield
+        except FileNotFoundError:
+            self.check_missing(files)
+            raise
         except (DataError, OSError):
             self.check(files)
             raise

@@ -3,11 +3,14 @@
 import io
 import json
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import corpusmill
+from corpusmill.dataset import commit
 from corpusmill.dataset.decoding.options import DecodeOptions
+from corpusmill.dataset.pending import Pending
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.dataset.verify import check_source
 from corpusmill.pipelines import decode
@@ -90,6 +93,17 @@ def test_workers_name_a_rebuild(make, tmp_path):
     with pytest.raises(DataError, match=REBUILT):
         decode.decode_to_files(prepared, str(tmp_path / "out.txt"), Launch())
     assert not (tmp_path / "out.txt").exists()
+
+
+@pytest.mark.parametrize("reader", [decoding, by_number, verifying])
+def test_a_reader_of_staged_files_is_told_when_they_move(make, reader):
+    folder = make("a")
+    with mock.patch.object(commit, "_move_files", side_effect=KeyError), pytest.raises(KeyError):
+        make("b", overwrite=True)
+    finish = reader(folder)
+    commit._move_files(folder, Pending.read(folder)[0])
+    with pytest.raises(DataError, match=REBUILT):
+        finish()
 
 
 def stop_midway(folder, rebuild):

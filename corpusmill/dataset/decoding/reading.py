@@ -38,7 +38,8 @@ class PartReader:
         for place in self._part.files:
             file = self._files[place]
             if self._on_lost and not storage.stat(file.path):
-                file.check_current()
+                if file.dataset:
+                    file.dataset.watch.check_missing(file.stored)
                 self._lose(Lost(file.path, 0, file.size, "the shard is missing"))
                 continue
             for batch in file.read(self._part.within, self._lose if self._on_lost else None):
