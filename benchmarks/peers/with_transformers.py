@@ -7,7 +7,8 @@ import json
 import sys
 from itertools import islice
 
-from transformers import AutoTokenizer
+# AutoTokenizer would drop the step of SmolLM2's tokenizer.json that parts digits.
+from transformers import TokenizersBackend
 
 # The model's own template marks nothing, and would give a mask of zeros.
 MARKED = (
@@ -19,7 +20,7 @@ MARKED = (
 
 
 def main(rows: str, model: str) -> None:
-    tokenizer, sums = AutoTokenizer.from_pretrained(model), [0, 0, 0]
+    tokenizer, sums = TokenizersBackend.from_pretrained(model), [0, 0, 0]
     with open(rows, encoding="utf-8") as lines:
         while batch := [json.loads(line)["messages"] for line in islice(lines, 256)]:
             made = tokenizer.apply_chat_template(

@@ -12,7 +12,8 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from transformers import AutoTokenizer
+# AutoTokenizer would drop the step of SmolLM2's tokenizer.json that parts digits.
+from transformers import TokenizersBackend
 from transformers.utils import chat_template_utils
 
 ROLES = {"human": "user", "gpt": "assistant", "observation": "tool", "function_call": "assistant"}
@@ -92,7 +93,7 @@ def loses(tokenizer, template, plain, messages, text):
 
 def main(model, rows, *templates):
     chat_template_utils.datetime = NewYear
-    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer = TokenizersBackend.from_pretrained(model)
     rows = [json.loads(line) for line in Path(rows).read_bytes().splitlines()]
     for path in map(Path, templates):
         twin = path.with_stem(f"{path.stem}_training")
