@@ -1,10 +1,12 @@
 """Mixtures, judged by the rows that come back: with the bytes tokenizer, a token is a character."""
 
+import errno
 import json
 import random
 from collections import Counter
 from itertools import permutations
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -297,6 +299,30 @@ def test_an_addition_joins_an_unweighted_mixture_and_a_weighted_one_refuses_it(t
         with pytest.raises(CorpusmillError, match=message):
             mix(tmp_path, sources, output=weighted.folder)
     assert jobs.shard_bytes(weighted) == before
+
+
+def test_a_file_in_two_sources_is_refreshed_in_both(tmp_path):
+    file = write(tmp_path / "rows.jsonl", "text", ["a1", "b1"])
+    sources = [{"name": n, "input": file, "where": f"text LIKE '{n}%'"} for n in "ab"]
+    folder = mix(tmp_path, sources).folder
+    write(file, "text", ["a1", "b2", "b3"])
+    dataset = mix(tmp_path, sources, output=folder, refresh=True)
+    assert sorted(written(dataset)) == ["a1", "b2", "b3"]
+    assert [each.train_tokens for each in dataset.manifest.counts.sources.values()] == [2, 4]
+    assert jobs.main("verify", folder).returncode == 0
+
+
+def test_a_failed_mixture_carries_on_to_the_same_bytes(tmp_path, pair):
+    options = {"tokens": "30K", "part_size": 30_000, "output": tmp_path / "out"}
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch("corpusmill.transforms.mix.load_window", side_effect=full):
+        with pytest.raises(CorpusmillError):
+            mix(tmp_path, pair(1, 1), **options)
+    with mock.patch("corpusmill.transforms.tokenize.prepare_rows", side_effect=AssertionError):
+        resumed = mix(tmp_path, pair(1, 1), **options)
+    fresh = mix(tmp_path, pair(1, 1), tokens="30K")
+    assert jobs.shard_bytes(resumed) == jobs.shard_bytes(fresh)
+    assert resumed.manifest.counts == fresh.manifest.counts
 
 
 @pytest.mark.parametrize(

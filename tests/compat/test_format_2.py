@@ -1,0 +1,101 @@
+"""Datasets stored in format version 2 open, whole, and grow, in every later release.
+
+The fixtures are never rebuilt. A change that they fail needs a migration, or another design.
+inputs/NAME.toml made each of them, in /corpora. `ledger` was then refreshed, and lost the id g.
+"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import corpusmill
+from corpusmill.dataset.dataset import Dataset
+from tests.conftest import ROOT
+from tests.jobs import main, shard_bytes, without_beam
+
+FIXTURES = ROOT / "tests" / "fixtures" / "format-2"
+# What an addition of inputs/later writes, and what it drops.
+ADDED = {
+    "steps": (4, {}),
+    "sources": (4, {}),
+    "ledger": (2, {"duplicate": 1, "removed": 1}),
+    "near-dedup": (2, {"near duplicate": 2}),
+    "arrayrecord": (4, {}),
+    "parquet": (4, {}),
+    "megatron": (4, {}),
+    "chat": (2, {}),
+}
+NAMES = [*ADDED, "weights"]
+
+
+def lines(text):
+    return list(map(json.loads, text.splitlines()))
+
+
+def decoded(folder):
+    ran = main("decode", folder, "--to", "jsonl", "--whole")
+    assert ran.returncode == 0, ran.stderr
+    return lines(ran.stdout)
+
+
+def add(name, tmp_path):
+    for folder in name, "inputs":
+        shutil.copytree(FIXTURES / folder, tmp_path / folder)
+    for file in (tmp_path / "inputs" / "later").iterdir():
+        file.rename(tmp_path / "inputs" / file.stem / "2.jsonl")
+    with without_beam():
+        return main("run", tmp_path / "inputs" / f"{name}.toml")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_verifies_decodes_and_streams(name):
+    folder = FIXTURES / name
+    for command in "verify", "head", "inspect":
+        ran = main(command, folder)
+        assert ran.returncode == 0, ran.stderr
+    assert decoded(folder) == lines((FIXTURES / f"{name}.jsonl").read_text("utf-8"))
+    count = sum(shard["records"] for shard in json.loads(manifest(name))["shards"])
+    assert len(list(corpusmill.records(folder))) == count > 0
+    assert len(list(corpusmill.stream(folder, batch_size=1, epochs=1))) == count
+    assert lines(main("trace", folder, "--record", 0, "--json").stdout)[0]["fate"] == "written"
+
+
+@pytest.mark.parametrize("name", ADDED)
+def test_it_takes_an_addition(name, tmp_path):
+    ran = add(name, tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    before, after = (Dataset.find(str(folder / name)) for folder in (FIXTURES, tmp_path))
+    counts = after.manifest.builds[-1].counts
+    assert (counts.rows_written, counts.rows_dropped) == ADDED[name]
+    assert shard_bytes(before).items() < shard_bytes(after).items()
+    assert decoded(after.folder)[: -counts.rows_written] == decoded(before.folder)
+    assert main("verify", after.folder).returncode == 0
+
+
+def test_a_weighted_mixture_refuses_one(tmp_path):
+    assert "is a weighted mixture" in add("weights", tmp_path).stderr
+
+
+def manifest(name):
+    return (FIXTURES / name / "manifest.json").read_text()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_its_paths_are_those_of_no_machine(name):
+    text = manifest(name) + str(pq.read_table(FIXTURES / name / "ledger").to_pylist())
+    assert set(re.findall(r"""["' ](/\w+)/""", text)) == {"/corpora"}
+
+
+def test_the_docs_name_every_key_and_folder():
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("format.md", "ledger.md"))
+    names = set(pq.read_table(FIXTURES / "ledger" / "ledger").column_names)
+    for stored in map(json.loads, map(manifest, NAMES)):
+        sources = stored["counts"].get("sources", {}).values()
+        for entry in stored, *stored["builds"], *stored["inputs"], *stored["shards"], *sources:
+            names |= entry.keys()
+        names |= {f"{Path(file['name']).parent}/" for file in stored["files"]} - {"./"}
+    assert {name for name in names if not re.search(f"[`.]{name}`", page)} == set()
