@@ -44,7 +44,7 @@ def real_files(folder: Path, count: int) -> Iterator[tuple[str, int]]:
         path.write_text("a few words")
     yield "files written", count
     job = Job(recipe="lm", input=folder / "in", output=folder / "out", tokenizer="bytes")
-    inputs = list_inputs(job.sources, job.output, [])
+    inputs = list_inputs(job.split_inputs, job.output, [])
     yield "files listed", len(inputs)
     yield "parts", len(list(parts.divide(inputs, set(), PART_SIZE, 1)))
     dataset = Dataset(job.output, manifest_of(job, inputs[:-1], []))

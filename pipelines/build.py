@@ -41,7 +41,7 @@ class Outcome:
 def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) -> Outcome:
     launch = Launch(job.beam, job.workers, wait)
     folder = storage.absolute(job.output)
-    launch.check([*(name for _, name in job.sources), job.output])
+    launch.check([*(name for _, name in job.split_inputs), job.output])
     notices: list[str] = []
     inputs = job_inputs(job, notices)
     with writing(folder, notices, overwrite=job.overwrite) as session:

@@ -140,11 +140,11 @@ class Job(Options):
         if self.source and (self.input or self.split):
             fix = "Move them into a source, which has an input and a split of its own."
             raise UsageError("the job has sources, and files outside them too", fix)
-        if self.tokens and not any(table.get("input") for table in self.source):
+        if self.tokens and not (self.source and TRAIN in dict(self.split_inputs)):
             fix = "Put the input in a [[source]] table."
             raise UsageError("tokens is the size of a mixture, and no source has an input", fix)
         self.steps, self.reader_options  # noqa: B018 (checks these options now)
-        if not self.sources:
+        if not self.split_inputs:
             raise UsageError("there is no input", "Give files, folders or globs, or --split.")
         if self.shards and "shard_size" in self.model_fields_set:
             raise UsageError("--shards and --shard-size are both given", "Choose one.")
@@ -155,7 +155,7 @@ class Job(Options):
         if self.no_ledger and (self.id or self.refresh):
             needy = "--id" if self.id else "--refresh"
             raise UsageError(f"{needy} needs the ledger", f"Leave out {needy}, or --no-ledger.")
-        if self.holdouts and TRAIN not in dict(self.sources):
+        if self.holdouts and TRAIN not in dict(self.split_inputs):
             raise UsageError("--holdout takes rows from train", "Give a plain INPUT too.")
         if (total := sum(self.holdouts.values())) > 1 - 1e-9:
             what = f"the --holdout fractions sum to {total:g}, which leaves nothing for train"
@@ -219,10 +219,10 @@ class Job(Options):
         return made
 
     @property
-    def sources(self) -> list[tuple[str, str]]:
+    def split_inputs(self) -> list[tuple[str, str]]:
         """(split, INPUT), in order."""
         if self.source:
-            return [each for job in self.source_jobs.values() for each in job.sources]
+            return [each for job in self.source_jobs.values() for each in job.split_inputs]
         named = [_named("--split", "INPUT", each) for each in self.split]
         return [(TRAIN, each) for each in self.input] + named
 

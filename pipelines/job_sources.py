@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, PositiveInt
 
 from corpusmill.schemas.errors import UsageError, suggest
+from corpusmill.schemas.manifest import TRAIN
 from corpusmill.schemas.options import flag_of
 from corpusmill.transforms.readers.reader import reader_fields
 from corpusmill.transforms.recipes import RECIPES, recipe_class
@@ -16,7 +17,7 @@ from corpusmill.transforms.steps import STEPS
 from corpusmill.transforms.steps.step import CorpusStep
 
 Table = Mapping[str, Any]
-FILES = "input", "split", "exclude"
+_FILES = "input", "split", "exclude"
 _READING = "format", "document", "encoding", "sheet", "holdout_key", "id"
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 
@@ -50,6 +51,17 @@ def check_sources(tables: Sequence[Table], recipe: str) -> None:
         _check_weight(table, weighted=any("weight" in each for each in tables))
 
 
+def _feeds_train(table: Table) -> bool:
+    named = (str(each).startswith(f"{TRAIN}=") for each in _values(table, "split"))
+    return bool(table.get("input")) or any(named)
+
+
+def _values(table: Table, key: str) -> list[Any]:
+    """Of a key that takes one value or a list."""
+    found = table.get(key, [])
+    return list(found) if isinstance(found, list | tuple) else [found]
+
+
 def _mixes(kind: type[Recipe]) -> bool:
     return kind.tokens_kept is not Recipe.tokens_kept
 
@@ -57,7 +69,7 @@ def _mixes(kind: type[Recipe]) -> bool:
 def _check_keys(table: Table, kind: type[Recipe]) -> None:
     marks = {name: flag_of(field) for name, field in kind.model_fields.items()}
     columns = [name for name, mark in marks.items() if mark and mark.metavar.endswith("COLUMN")]
-    keys = ["name", "weight", *FILES, *_READING, *reader_fields(), *columns, "step"]
+    keys = ["name", "weight", *_FILES, *_READING, *reader_fields(), *columns, "step"]
     steps = [str(each).partition("=")[0] for each in table.get("step", ())]
     wide = [name for name in steps if issubclass(STEPS.load(name), CorpusStep)]
     for key in (*table, *wide):
@@ -72,13 +84,13 @@ def _check_keys(table: Table, kind: type[Recipe]) -> None:
 def _check_weight(table: Table, *, weighted: bool) -> None:
     name, weight = table["name"], table.get("weight")
     if weight is None:
-        if weighted and table.get("input"):
+        if weighted and _feeds_train(table):
             fix = "Give each source a weight, or give none, to take all of each once."
             raise UsageError(f"the source {name!r} has no weight, and others have", fix)
     elif type(weight) not in (int, float) or not 0 < weight < math.inf:
         fix = "Give a number above 0, such as 0.3, with no quotes."
         raise UsageError(f"the weight of the source {name!r} cannot be {weight!r}", fix)
-    elif not table.get("input"):
+    elif not _feeds_train(table):
         fix = "A weight is a share of train. Give the source an input, or leave out its weight."
         raise UsageError(f"the source {name!r} has a weight and no input", fix)
 
@@ -88,9 +100,8 @@ def source_options(table: Table, given: Table) -> dict[str, Any]:
     options = {key: value for key, value in given.items() if key not in ("source", "tokens")}
     options |= {key: value for key, value in table.items() if key not in ("name", "weight")}
     for key in "step", "exclude":
-        own = table.get(key, ())
-        options[key] = [*([own] if isinstance(own, str) else own), *given.get(key, ())]
-    if not table.get("input"):  # it has no rows of train to hold out
+        options[key] = _values(table, key) + _values(given, key)
+    if not _feeds_train(table):
         options |= {"holdout": (), "holdout_key": None}
     return options
 

@@ -38,7 +38,7 @@ _MOST_LANES = 4  # each lane reads the whole file, so more gain little
 def job_inputs(job: Job, notices: list[str]) -> list[Input]:
     """The files that it reads; in a mixture, source by source."""
     if not job.source:
-        return list_inputs(job.sources, storage.absolute(job.output), notices, job.exclude)
+        return list_inputs(job.split_inputs, storage.absolute(job.output), notices, job.exclude)
     return [
         file.model_copy(update={"source": name})
         for name, source in job.source_jobs.items()

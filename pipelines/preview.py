@@ -68,7 +68,7 @@ class Preview:
 
 def preview(job: Job) -> Preview:
     """As for a new dataset. Rows that a corpus step would drop are left in."""
-    Launch(job.beam).connect([name for _, name in job.sources])
+    Launch(job.beam).connect([name for _, name in job.split_inputs])
     notices: list[str] = []
     inputs = job_inputs(job, notices)
     plan = plan_rows(job, [each.split for each in inputs], inputs=inputs)

@@ -108,7 +108,7 @@ def test_a_job_file(tmp_path, monkeypatch, encoding):
     monkeypatch.setenv("DAY", "2026-01-31")
     (tmp_path / "job.toml").write_text(JOB, encoding, newline="\r\n")
     job = read_job(str(tmp_path / "job.toml"), {}, ["--parallelism=2"])
-    assert job.sources == [
+    assert job.split_inputs == [
         ("train", f"{tmp_path}/raw/2026-01-31/*.jsonl"),
         ("train", "s3://bucket/more"),
         ("dev", f"{tmp_path}/dev.txt"),

@@ -315,9 +315,9 @@ def test_a_file_in_two_sources_is_refreshed_in_both(tmp_path):
 def test_a_failed_mixture_carries_on_to_the_same_bytes(tmp_path, pair):
     options = {"tokens": "30K", "part_size": 30_000, "output": tmp_path / "out"}
     full = OSError(errno.ENOSPC, "No space left on device")
-    with mock.patch("corpusmill.transforms.mix.load_window", side_effect=full):
-        with pytest.raises(CorpusmillError):
-            mix(tmp_path, pair(1, 1), **options)
+    failing = mock.patch("corpusmill.transforms.mix.load_window", side_effect=full)
+    with failing, pytest.raises(CorpusmillError):
+        mix(tmp_path, pair(1, 1), **options)
     with mock.patch("corpusmill.transforms.tokenize.prepare_rows", side_effect=AssertionError):
         resumed = mix(tmp_path, pair(1, 1), **options)
     fresh = mix(tmp_path, pair(1, 1), tokens="30K")
@@ -348,6 +348,7 @@ def test_a_mixture_that_cannot_be_made_publishes_nothing(tmp_path, pair, change,
         ({"weight": 0}, {}, "cannot be 0"),
         ({"weight": "70%"}, {}, "cannot be '70%'"),
         ({"input": []}, {}, "a weight and no input"),
+        ({"weight": None, "input": [], "split": {"train": "a"}}, {}, "'code' has no weight"),
         ({"wieght": 1}, {}, "Did you mean weight"),
         ({"length": 8}, {}, "cannot have 'length'"),
         ({"dedup": True}, {}, "cannot have 'dedup'"),
