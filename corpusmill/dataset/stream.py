@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
+from itertools import chain, pairwise
 from numbers import Real
 from typing import Any, Self, TypeAlias
 
@@ -143,8 +144,9 @@ class _Batches:
 
     def read_ahead(self, start: int, stop: int, together: int) -> Iterator[Batch]:
         pool = ThreadPoolExecutor(1)
-        firsts = range(start, stop, together)
-        futures = (pool.submit(self.read, n, min(together, stop - n)) for n in firsts)
+        # The first step is read alone, so that a run resumes without delay.
+        edges = chain(range(start, stop)[:1], range(start + 1, stop, together), [stop])
+        futures = (pool.submit(self.read, first, end - first) for first, end in pairwise(edges))
         try:
             future = next(futures, None)
             while future:

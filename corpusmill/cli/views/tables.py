@@ -35,7 +35,7 @@ class Table:
 def overview(found: Inspection) -> dict[str, str]:
     source, dataset = found.source, found.source.records.dataset
     records = f"{found.read:,} or more" if found.records is None else f"{found.records:,}"
-    compressions = sorted({file.compression for file in found.files} - {"none"})
+    compressions: list[str] = sorted({file.compression for file in found.files} - {"none"})
     compressions += [dataset.manifest.container] if dataset and dataset.manifest.container else []
     files = plural(len(found.files), "shard" if dataset else "file")
     facts = {
