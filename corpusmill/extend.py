@@ -1,4 +1,4 @@
-"""What a plugin builds on. docs/extending.md has an example of each kind."""
+"""What a plugin builds on. docs/extending.md describes each kind."""
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError

@@ -1,4 +1,4 @@
-"""A tokenizer in one file: DNA, three bases to a token. See docs/tokenizers.md."""
+"""A tokenizer in one file: DNA, three bases to a token. See docs/extending.md."""
 
 from itertools import product
 

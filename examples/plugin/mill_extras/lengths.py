@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
@@ -11,6 +12,7 @@ from corpusmill.extend import (
     Column,
     Feature,
     Kit,
+    Placement,
     Recipe,
     Records,
     Schema,
@@ -22,6 +24,8 @@ from corpusmill.extend import (
 
 class Lengths(Recipe, TokenizerOptions):
     text: Column = Field("text", description="where the text is")
+
+    cannot_remove = None  # `shape` says which row each record holds
 
     def columns(self) -> tuple[str, ...]:
         return (self.text,)
@@ -37,10 +41,11 @@ class Lengths(Recipe, TokenizerOptions):
         return Schema((Feature("ids", "int64", tokens=True), length))
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
+        sizes = lists.lengths(block.rows["ids"])
+        block.write(Placement.of_rows(np.arange(len(sizes)), sizes))
         for rows in block.tables:
-            sizes = lists.lengths(rows["ids"])
-            block.counts.write(rows=len(rows), tokens=sizes.sum())
-            yield {"ids": lists.whole(rows["ids"]), "length": lists.from_matrix(sizes)}
+            ids = lists.whole(rows["ids"])
+            yield {"ids": ids, "length": lists.from_matrix(lists.lengths(ids))}
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         for records in span.records:
