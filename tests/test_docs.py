@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import corpusmill
 from corpusmill.transforms.recipes import RECIPES
 from tests.conftest import ROOT
 
@@ -52,8 +53,28 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / each for each in re.findall(r"\]\(([^)#]+)", PAGES[0].read_text())}
+    assert set(PAGES[1:]) - linked == set()
+
+
+@pytest.mark.slow
+def test_the_readmes_job_mixes_a_crawl_with_books(real, tmp_path):
+    for name, original in {
+        "crawl/1.warc.gz": "web/dolma_sample.warc.gz",
+        "books/alice.txt": "english/alice.txt",
+        "gsm8k.jsonl": "tables/jsonl/gsm8k_test.jsonl",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).symlink_to(real / original)
+    job = tmp_path / "mix.toml"
+    job.write_text(re.search(r"```toml\n(.*?)```", PAGES[0].read_text(), re.S)[1])
+    counts = corpusmill.build(job).counts
+    assert counts.sources["web"].tokens_written / counts.tokens_written == pytest.approx(0.7, 0.01)
+
+
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_each_recipe_has_a_page_and_an_example_whose_loss_falls(recipe, tmp_path):
-    assert f"(docs/recipes/{recipe}.md)" in (ROOT / "README.md").read_text()
+    assert ROOT / "docs" / "recipes" / f"{recipe}.md" in PAGES
     first, last = runpy.run_path(str(ROOT / "examples" / f"{recipe}.py"))["main"](str(tmp_path))
     assert last < 0.9 * first
