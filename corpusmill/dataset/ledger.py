@@ -1,5 +1,6 @@
 """A dataset's ledger, opened for reading. A search reads one small column, and then its hits."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -164,7 +165,12 @@ class ByFile:
         if not path:
             raise UsageError("--file is empty", "Give an input's path.")
         path = storage.absolute(path)
-        return cls(frozenset([known.get(path, path)]), int(line) if line else None)
+        paths = [path]
+        if path not in known and not storage.is_remote(path):  # a build follows links to folders
+            folder, name = os.path.split(path)
+            paths += [os.path.join(os.path.realpath(folder), name), os.path.realpath(path)]
+        paths = [known[each] for each in paths if each in known][:1] or paths
+        return cls(frozenset(paths), int(line) if line else None)
 
     def covers(self, path: str) -> bool:
         return not self.paths.isdisjoint(parents(path))

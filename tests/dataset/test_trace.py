@@ -46,6 +46,16 @@ def test_the_four_questions_agree(dataset):
             assert traced(dataset, "--record", number, "--split", split) == held != []
 
 
+def test_a_file_is_found_by_the_linked_path_that_the_build_was_given(tmp_path):
+    (tmp_path / "disk").mkdir()
+    (link := tmp_path / "raw").symlink_to(tmp_path / "disk")
+    dataset = lm(tmp_path, write(link / "a.jsonl", documents("a", 3)))
+    assert [row["id"] for row in traced(dataset, "--file", link)] == ["a0", "a1", "a2"]
+    ran("remove", dataset.folder, "--file", f"{link}/a.jsonl:2")
+    fates = [row["fate"] for row in traced(dataset, "--file", link / "a.jsonl")]
+    assert fates == ["written", "removed", "written"]
+
+
 def test_a_search_reads_whole_entries_only_where_it_has_a_hit(dataset, monkeypatch):
     reads, read = [], Ledger.read
     monkeypatch.setattr(Ledger, "read", lambda *given: reads.append(given[2:]) or read(*given))
