@@ -19,7 +19,7 @@ from corpusmill.transforms.materials import Materials
 from corpusmill.transforms.readers.reader import reader_fields
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."
-_REFRESH = "Add --refresh to replace its rows. Or else: "
+_REFRESH = "Add --refresh to replace its rows. "
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 _FIRST_PLURAL = re.compile(r"\b(\w*?)(ies|(?<=ch|sh|ss)es|(?<![sui'])s)(?![\w'])")
 _VERBS = {"are": "is", "were": "was", "have": "has", "look": "looks", "lack": "lacks"}
+_VERBS |= {"overlap": "overlaps"}
 
 
 def plural(count: int, noun: str) -> str:

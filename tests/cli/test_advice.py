@@ -77,6 +77,7 @@ def test_make_tf_records_offers_no_flag_that_it_lacks(tmp_path):
         ("random Bs from A's own document", "random B from A's own document"),
         ("sheets that are hidden or lack the columns", "sheet that is hidden or lacks the columns"),
         ("lossless batches", "lossless batch"),
+        ("rows that overlap a.jsonl", "row that overlaps a.jsonl"),
         ("entities", "entity"),
     ],
 )

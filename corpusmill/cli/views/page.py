@@ -57,6 +57,7 @@ def render_page(found: Inspection, title: str) -> str:
         listed=_listed,
         most_rows=_MOST_ROWS,
         code=found.code,
+        code_heading=found.code_heading,
     )
     return page.strip() + "\n"
 

@@ -32,7 +32,7 @@ def show_summary(found: Inspection, title: str) -> None:
         _show(screen, tables.balance(heading, labels).first(_MOST_LABELS, "label"))
     _show(screen, replace(tables.flow(found), bars=[]))
     # Flush left and never wrapped, so that it can be copied.
-    print("\n" + screen.paint("# To read it with TensorFlow alone:", BOLD))
+    print("\n" + screen.paint(f"# {found.code_heading}:", BOLD))
     print(found.code, end="")
 
 

@@ -97,6 +97,11 @@ class Inspection(_Totals):
         return _groups(self.files)
 
     @property
+    def code_heading(self) -> str:
+        alone = not (dataset := self.source.records.dataset) or dataset.container == TFRECORD
+        return "To read it with TensorFlow" + " alone" * alone
+
+    @property
     def code(self) -> str:
         """Reads one split, since nobody means to mix them."""
         if (dataset := self.source.records.dataset) and dataset.container != TFRECORD:

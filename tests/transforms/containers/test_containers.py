@@ -64,6 +64,8 @@ def test_the_commands_read_it(dataset, tmp_path):
     last = dataset.manifest.counts.records - 1
     assert f"record {last} " in main("head", dataset.folder, "--at", -1).stdout
     assert json.loads(main("inspect", dataset.folder, "--json").stdout)["records_read"] == last + 1
+    shown = main("inspect", dataset.folder).stdout
+    assert ("TensorFlow alone" in shown) != ("corpusmill.load" in shown)
     assert "Every row comes back" in main("verify", dataset.folder, "--round-trip").stdout
     assert rows(build(tmp_path, "lm", dataset.folder, tokenizer="bytes", length=7)) == ROWS
 
