@@ -43,7 +43,7 @@ def test_the_blocks_run(page, tmp_path, monkeypatch):
         assert ran.returncode == 0, f"{code}\n{ran.stderr}"
 
 
-@pytest.mark.parametrize("page", pages())
+@pytest.mark.parametrize("page", list(pages()))
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page

@@ -37,6 +37,8 @@ def test_a_package_adds_a_recipe_a_reader_and_two_steps(tmp_path, site):
     lines = cli("decode", "out", cwd=tmp_path, env=env).stdout.splitlines()
     assert [json.loads(each)["text"] for each in lines] == ["ACGTACGT", "GGGGG", "TTTTTT"]
     assert [int(each["length"]) for each in corpusmill.records(tmp_path / "out")] == [8, 5, 6]
+    assert cli("remove", "out", "--file", "in/1.fasta:1", cwd=tmp_path, env=env).returncode == 0
+    assert [int(each["length"]) for each in corpusmill.records(tmp_path / "out")] == [5, 6]
 
     (tmp_path / "in" / "2.fasta").write_text(">c\nAAAA\n")
     with open(site / "mill_extras" / "shortest.py", "a") as file:
