@@ -9,8 +9,10 @@ from typing import Any
 from corpusmill import storage
 from corpusmill.cli.terminal import notice, size, tell, visible
 from corpusmill.cli.views.funnel import count_lines, source_lines
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.build import Outcome
 from corpusmill.schemas.counts import BAD_ROW, Counts
+from corpusmill.schemas.funnel import Examples
 from corpusmill.schemas.manifest import REJECTS, Manifest, Shard
 from corpusmill.schemas.wording import plural
 
@@ -50,6 +52,17 @@ class Summary:
     def _notices(self) -> list[str]:
         return [*self.outcome.notices, *[_NO_ROW] * self._added_no_row()]
 
+    def _examples(self, manifest: Manifest) -> Examples:
+        """One for each reason, where the job has steps."""
+        if not manifest.steps:
+            return {}
+        from corpusmill.dataset.dropped_rows import first_dropped
+
+        found = first_dropped(
+            Dataset(storage.absolute(self.folder), manifest), manifest.builds[-1:]
+        )
+        return {reason: some[:1] for reason, some in found.items()}
+
     def _lines(self) -> Iterator[str]:
         outcome, manifest, folder = self.outcome, self.outcome.manifest, self.folder
         if manifest is None:
@@ -66,7 +79,7 @@ class Summary:
         reused = f", with {plural(self.reused, 'part')} from an earlier attempt"
         yield f"{verb} {folder} in {self.seconds:.1f} s{reused if self.reused else ''}"
         origin, steps = f" from {plural(build.inputs, 'file')}", manifest.steps
-        yield from count_lines(build.counts, origin, steps, {})
+        yield from count_lines(build.counts, origin, steps, self._examples(manifest))
         yield from source_lines(build.counts)
         for split, group in groupby(_new_shards(manifest), lambda shard: shard.split):
             shards = list(group)

@@ -41,7 +41,8 @@ class Decontaminate(TextStep, RowStep):
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         super().__init__(name, argument, recipe)
         named = re.fullmatch(r"(.+):([^/]+)", argument)
-        self._input, self._column = named.groups() if named else (argument, None)
+        self._input: str = named[1] if named else argument
+        self._column: str | None = named[2] if named else None
         self._hits = f"rows that overlap {argument}"
         self._asset = self._folder = ""
         self._rows = self._short = 0
@@ -90,7 +91,7 @@ class Decontaminate(TextStep, RowStep):
         names, ngrams, overlap = _loaded[self._asset]
         texts = self.recipe.plain_texts(batch)
         for row, index in overlap.find(texts).items():
-            place = f"{self._folder}{names[ngrams['file'][index]]}, line {ngrams['line'][index]}"
+            place = f"{self._folder}{names[ngrams['file'][index]]}:{ngrams['line'][index]}"
             drop_text(batch, row, CONTAMINATED, place, texts[row])
             batch.counts.note(self._hits, 1)
         return batch

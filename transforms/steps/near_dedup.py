@@ -120,13 +120,15 @@ def cluster_pairs(
 
 def _keep_twins(pairs: np.ndarray, folder: str, plan: "Plan") -> Drops:
     """A twin that an earlier build dropped gives its place to the row that stayed then."""
-    rows, twins = pairs.T
+    twins = pairs[:, 1]
     for path in plan.state(folder):
         dropped, stayed = _as_pairs(storage.read_bytes(path)).T
         at = np.searchsorted(dropped, twins) % len(dropped)
         twins[:] = np.where(dropped[at] == twins, stayed[at], twins)
-    plan.keep_state(folder, pairs.tobytes())
-    return Drops(rows, twins)
+    # Where --refresh has replaced that one, nothing stands in the row's place.
+    if len(pairs := pairs[~plan.is_replaced(twins)]):
+        plan.keep_state(folder, pairs.tobytes())
+    return Drops(*pairs.T)
 
 
 def _match(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

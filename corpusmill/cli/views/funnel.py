@@ -46,7 +46,8 @@ def count_lines(
 def example_line(example: Example) -> str:
     place = f"{example.file.rpartition('/')[2]}:{example.line}"
     text = "" if example.text is None else f': "{example.text}"'
-    return visible(" ".join(f"{place} {example.detail or ''}{text}".split()))
+    detail = f" ({example.detail})" if example.detail else ""
+    return visible(" ".join(f"{place}{detail}{text}".split()))
 
 
 def _reasons(step: str) -> list[str]:

@@ -41,6 +41,7 @@ def render_page(found: Inspection, title: str) -> str:
         overview=tables.overview(found),
         tiles=dict(_tiles(found)),
         flow=tables.flow(found),
+        dropped=tables.dropped(found),
         balances=[
             tables.balance(heading, labels).first(_MOST_LABELS, "label")
             for heading, labels in found.labels.items()

@@ -31,6 +31,7 @@ def show_summary(found: Inspection, title: str) -> None:
     for heading, labels in found.labels.items():
         _show(screen, tables.balance(heading, labels).first(_MOST_LABELS, "label"))
     _show(screen, replace(tables.flow(found), bars=[]))
+    _show(screen, tables.dropped(found))
     # Flush left and never wrapped, so that it can be copied.
     print("\n" + screen.paint(f"# {found.code_heading}:", BOLD))
     print(found.code, end="")

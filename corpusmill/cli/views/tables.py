@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from corpusmill.cli.terminal import size
-from corpusmill.cli.views.funnel import funnel
+from corpusmill.cli.views.funnel import example_line, funnel
 from corpusmill.cli.views.wording import clip, label, number, one_line, share, span
+from corpusmill.dataset.dropped_rows import first_dropped
 from corpusmill.dataset.inspecting.distributions import PERCENTILES, Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
 from corpusmill.schemas.counts import REPEATED_ROWS, REPEATED_TOKENS, Counts
@@ -177,6 +178,23 @@ def flow(found: Inspection) -> Table:
         bars.append(own.tokens_written / (all_tokens or 1))
     headers = ["all splits" if found.source.options.split else "build", "rows", "tokens"]
     return Table(headers[:width], rows, range(1, width), bars, _outcome(counts))
+
+
+def dropped(found: Inspection) -> Table:
+    """The first rows that each reason took, in a dataset that was built with steps."""
+    dataset = found.source.records.dataset
+    if not dataset or not dataset.manifest.steps:
+        return Table([], [])
+    manifest = dataset.manifest
+    examples = first_dropped(dataset, manifest.builds)
+    rows = [
+        [one_line(reason), example_line(each)]
+        for reason, _ in funnel(manifest.counts, manifest.steps)
+        for each in examples.get(reason, ())
+    ]
+    return Table(
+        ["dropped as", "for example"], rows, more="corpusmill trace --dropped lists them all."
+    )
 
 
 def _outcome(counts: Counts) -> str:

@@ -234,6 +234,15 @@ def test_near_dedup_holds_across_additions(tmp_path):
     assert kept(dataset) == [left, words(200), GERMAN]
 
 
+def test_a_refreshed_row_does_not_go_for_resembling_a_copy_of_its_old_self(tmp_path):
+    left, middle, right = chain()
+    options = {"tokenizer": "bytes", "output": tmp_path / "out", "near_dedup": True}
+    inputs = [write(tmp_path / "a.jsonl", [left]), write(tmp_path / "b.jsonl", [middle, PROSE])]
+    jobs.build(tmp_path, "lm", inputs, **options)
+    write(tmp_path / "a.jsonl", [right, PROSE])
+    assert kept(jobs.build(tmp_path, "lm", inputs[:1], refresh=True, **options)) == [PROSE, right]
+
+
 def test_a_row_of_train_gives_way_to_a_row_of_another_split(tmp_path):
     left, middle, right = chain()
     options = {"near_dedup": True, "output": tmp_path / "out", "split": {"test": tmp_path / "test"}}
@@ -272,5 +281,46 @@ def test_a_dry_run_shows_the_funnel_in_the_steps_order(tmp_path):
         "dropped  1 row: gopher-quality: min_words (2 left)",
         "dropped  1 row: c4: max_curly_brackets (1 left)",
     ]
-    assert lines[1].startswith('in.jsonl:3 de: "\\x1b[2JDie alte')
-    assert lines[5].startswith(f'in.jsonl:1 1, over 0: "{PROSE[:20]}')
+    assert lines[1].startswith('in.jsonl:3 (de): "\\x1b[2JDie alte')
+    assert lines[5].startswith(f'in.jsonl:1 (1, over 0): "{PROSE[:20]}')
+
+
+def test_the_ledger_the_summary_and_the_page_say_why_each_row_went(tmp_path):
+    left, middle, right = chain()
+    evaluation, out = write(tmp_path / "<b>.jsonl", [GERMAN, QUESTION]), tmp_path / "out"
+    flags = "--filter", "gopher-quality:min_english_stop_words=off", "--near-dedup"
+    command = "build", "lm", tmp_path / "in", "-o", out, "--tokenizer", "bytes", *flags
+    first = write(tmp_path / "in/a.jsonl", [left, middle, "Too short", f"{PROSE} {QUESTION}"])
+    with jobs.without_beam():
+        jobs.main(*command, "--decontaminate", evaluation)
+        write(tmp_path / "in/b.jsonl", [right])
+        summary = jobs.main(*command, "--decontaminate", evaluation).stderr
+    assert f"near duplicate (0 left)\n             b.jsonl:1 ({first}:1)\n" in summary
+    traced = jobs.main("trace", out, "--dropped", "--json").stdout.splitlines()
+    assert [(row["fate"], row["detail"]) for row in map(json.loads, traced)] == [
+        ("near duplicate", f"{first}:1"),
+        ("gopher-quality: min_words", "2, under 50"),
+        ("contaminated", f"{evaluation}:2"),
+        ("near duplicate", f"{first}:1"),
+    ]
+    jobs.main("inspect", out, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "a.jsonl:3 (2, under 50)" in page and "&lt;b&gt;.jsonl:2" in page and "<b>" not in page
+
+
+def test_the_steps_follow_each_sources_own_column(tmp_path):
+    evaluation = write(tmp_path / "test.jsonl", [QUESTION])
+    sources = [
+        {"name": "a", "input": write(tmp_path / "a.jsonl", [PROSE, GERMAN])},
+        {
+            "name": "b",
+            "input": write(
+                tmp_path / "b.jsonl", [PROSE + " Amen.", QUESTION, GERMAN * 9, STORY[-300:]], "body"
+            ),
+            "text": "body",
+            "step": [{"language": "en"}],
+        },
+    ]
+    options = {"tokenizer": "bytes", "near_dedup": True, "decontaminate": evaluation}
+    dataset = jobs.build(tmp_path, "lm", [], source=sources, **options)
+    assert sorted(kept(dataset)) == sorted([PROSE, GERMAN, STORY[-300:]])

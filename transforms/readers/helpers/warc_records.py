@@ -6,7 +6,7 @@ The WARC libraries stop at the first fault, so they are given one sound record a
 import re
 import zlib
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from isal import igzip_lib
 
@@ -19,6 +19,7 @@ _HEADER = re.compile(_START.pattern + rb"(?:[^\r\n]+\r?\n)+\r?\n")
 _LENGTH = re.compile(rb"(?im)^Content-Length:[ \t]*(\d{1,18})\s*$")
 _END = re.compile(rb"\r\n\r\n|[\r\n]*\Z|[\r\n]+WARC/")
 _PADDING = re.compile(rb"[\r\n\0]*")
+_FAULTS: tuple[Any, ...] = (igzip_lib.IsalError, EOFError)
 _GZIP = b"\x1f\x8b\x08"
 
 
@@ -113,7 +114,7 @@ def gzip_members(stream: BinaryIO) -> Iterator[bytes | Record]:
                 if len(held) > limits.PAGE_BYTES:
                     yield bytes(held)
                     held, given = bytearray(), True
-        except (igzip_lib.IsalError, EOFError) as error:
+        except _FAULTS as error:
             fault = "cut short" if isinstance(error, EOFError) else "damaged"
             following = _next_member(stream, offset + 1)
             if given or _START.search(held, 1) or not (offset or following):

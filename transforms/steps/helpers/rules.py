@@ -244,7 +244,7 @@ def judge(texts: Sequence[str], name: str, settings: Mapping[str, float | None])
     for each in RULES if name == "web" else [name]:
         if each == "c4":
             rows = np.setdiff1d(rows, list(verdicts.dropped)).astype(int)
-            for row in rows:
+            for row in rows.tolist():
                 verdicts.texts[row] = clean_lines(texts[row], unspaced[row], settings)
             batch = Texts([verdicts.texts[row] for row in rows])
         for rule in RULES[each] if len(rows) else ():
@@ -255,6 +255,6 @@ def judge(texts: Sequence[str], name: str, settings: Mapping[str, float | None])
             values = rule.measure(batch)
             for at in np.flatnonzero(rule.breaks(values, threshold) & ~exempt):
                 side = "under" if values[at] < threshold else "over"
-                figure = f"{round(values[at], 3):g}, {side} {threshold:g}"
+                figure = f"{round(values[at], 4):g}, {side} {threshold:g}"
                 verdicts.dropped.setdefault(int(rows[at]), (f"{each}: {rule.name}", figure))
     return verdicts
