@@ -210,7 +210,7 @@ def _abandon(folder: str) -> None:
 def _holds(folder: str, file: StoredFile) -> bool:
     try:
         with storage.open_read(storage.join(folder, file.name)) as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256  # type: ignore[call-overload]
     except FileNotFoundError:
         return False
 

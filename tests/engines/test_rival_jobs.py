@@ -19,7 +19,7 @@ from tests.engines.servers import until
 from tests.jobs import Result, main, without_beam
 from tests.pipelines.samples import write_jsonl
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("bucket", ["s3", "gs"], indirect=True)]
+pytestmark = pytest.mark.slow
 
 LOST = "another build published to this folder while this one ran"
 # A shard has two rows, so a's one shard overwrites the first of old's, and old's second is stale.
@@ -68,8 +68,8 @@ class Folder:
 
     def reset(self):
         storage.delete_tree(self.url)
-        for path in (self._scratch / "old").iterdir():
-            storage.write_bytes(f"{self.url}/{path.name}", path.read_bytes())
+        for info in storage.list_files(old := str(self._scratch / "old")):
+            storage.write_bytes(info.path.replace(old, self.url), storage.read_bytes(info.path))
 
     def run(self, name, *flags):
         with without_beam():
@@ -96,6 +96,11 @@ class Folder:
     def left_over(self):
         paths = [info.path for info in storage.list_files(self.url)]
         return [path for path in paths if "/_work/" in path or "pending" in path]
+
+
+@pytest.fixture(params=["s3", "gs"])
+def bucket(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture
@@ -143,14 +148,20 @@ def test_a_job_that_is_killed_leaves_the_old_dataset_or_the_new(folder, flags):
     assert seen[0] == ["old"] and seen[-1] == new and len(seen) > 6
 
 
-@pytest.mark.parametrize("rival", ["a", "b"])
-def test_of_two_jobs_that_reach_the_deciding_write_one_wins(folder, rival):
-    """The rival may be the very same job, whose staged files have the same names."""
+def test_of_two_jobs_that_reach_the_deciding_write_one_wins(folder):
     folder.reset()
-    first, second = folder.start("a", 1, signal.SIGSTOP), folder.start(rival, 2, signal.SIGSTOP)
+    first, second = folder.start("a", 1, signal.SIGSTOP), folder.start("b", 2, signal.SIGSTOP)
     lost, won = first.finish(), second.finish()
     assert lost.returncode == 1 and LOST in lost.stderr and won.returncode == 0, won.stderr
-    assert folder.sources() == ["old", rival] and folder.left_over() == []
+    assert folder.sources() == ["old", "b"] and folder.left_over() == []
+
+
+def test_a_job_wins_over_its_twin_that_staged_the_same_files_later(folder):
+    folder.reset()
+    first, second = folder.start("a", 1, signal.SIGSTOP), folder.start("a", 1, signal.SIGSTOP)
+    won, lost = first.finish(), second.finish()
+    assert lost.returncode == 1 and LOST in lost.stderr and won.returncode == 0, won.stderr
+    assert folder.sources() == ["old", "a"] and folder.left_over() == []
 
 
 def test_a_job_that_tidies_late_leaves_a_later_jobs_work(folder):
