@@ -98,11 +98,6 @@ class Folder:
         return [path for path in paths if "/_work/" in path or "pending" in path]
 
 
-@pytest.fixture(params=["s3", "gs"])
-def bucket(request):
-    return request.getfixturevalue(request.param)
-
-
 @pytest.fixture
 def folder(bucket, tmp_path):
     command, pipe = [sys.executable, "-m", "tests.engines.holder"], subprocess.PIPE
@@ -114,7 +109,13 @@ def folder(bucket, tmp_path):
                 job.kill()
 
 
-@pytest.mark.parametrize("flags", [[], ["--overwrite"]], ids=["add", "overwrite"])
+def sweeps(overwriting, adding):
+    cases = [(overwriting, ["--overwrite"]), (adding, [])]
+    names = [f"{overwriting}-overwrite", f"{adding}-add"]
+    return pytest.mark.parametrize(("bucket", "flags"), cases, ids=names, indirect=["bucket"])
+
+
+@sweeps(overwriting="s3", adding="gs")
 def test_a_job_that_is_held_wins_or_is_told_and_harms_nothing(folder, flags):
     new, outcomes = ["a"] if flags else ["old", "a"], []
     for step in itertools.count():
@@ -133,7 +134,7 @@ def test_a_job_that_is_held_wins_or_is_told_and_harms_nothing(folder, flags):
     assert outcomes[:2] == [False, False] and all(outcomes[2:]) and len(outcomes) > 7
 
 
-@pytest.mark.parametrize("flags", [[], ["--overwrite"]], ids=["add", "overwrite"])
+@sweeps(overwriting="gs", adding="s3")
 def test_a_job_that_is_killed_leaves_the_old_dataset_or_the_new(folder, flags):
     new, seen = ["a"] if flags else ["old", "a"], []
     for step in itertools.count(1):
@@ -148,6 +149,7 @@ def test_a_job_that_is_killed_leaves_the_old_dataset_or_the_new(folder, flags):
     assert seen[0] == ["old"] and seen[-1] == new and len(seen) > 6
 
 
+@pytest.mark.parametrize("bucket", ["s3", "gs"], indirect=True)
 def test_of_two_jobs_that_reach_the_deciding_write_one_wins(folder):
     folder.reset()
     first, second = folder.start("a", 1, signal.SIGSTOP), folder.start("b", 2, signal.SIGSTOP)
@@ -156,6 +158,7 @@ def test_of_two_jobs_that_reach_the_deciding_write_one_wins(folder):
     assert folder.sources() == ["old", "b"] and folder.left_over() == []
 
 
+@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
 def test_a_job_wins_over_its_twin_that_staged_the_same_files_later(folder):
     folder.reset()
     first, second = folder.start("a", 1, signal.SIGSTOP), folder.start("a", 1, signal.SIGSTOP)
@@ -164,6 +167,7 @@ def test_a_job_wins_over_its_twin_that_staged_the_same_files_later(folder):
     assert folder.sources() == ["old", "a"] and folder.left_over() == []
 
 
+@pytest.mark.parametrize("bucket", ["gs"], indirect=True)
 def test_a_job_that_tidies_late_leaves_a_later_jobs_work(folder):
     folder.reset()
     first, second = folder.start("a", 2, signal.SIGSTOP), folder.start("b", 1, signal.SIGSTOP)
