@@ -173,6 +173,8 @@ class _Batches:
 
 
 def _weights(data: Path | Mapping[Any, float]) -> dict[str, float]:
+    if isinstance(data, list | tuple):
+        raise UsageError("several datasets need weights", 'Give a dict, as in {"a": 3, "b": 1}.')
     given = data if isinstance(data, Mapping) else {data: 1}
     weights = {os.fspath(path): weight for path, weight in given.items()}
     sound = all(isinstance(each, Real) and 0 <= each < math.inf for each in weights.values())

@@ -153,6 +153,8 @@ def test_datasets_that_do_not_go_together(path, tmp_path):
         corpusmill.stream(dict.fromkeys(words, 1), batch_size=1)
     with pytest.raises(UsageError, match="its features or their lengths"):
         corpusmill.stream({path: 1, words[0]: 1}, batch_size=1)
+    with pytest.raises(UsageError, match="several datasets need weights"):
+        corpusmill.stream(words, batch_size=1)
 
 
 @pytest.mark.parametrize(
