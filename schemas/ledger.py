@@ -126,6 +126,8 @@ def codes(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
 def filled(column: pa.Array | pa.ChunkedArray, default: int) -> np.ndarray:
     """Whole numbers, with the default for null."""
     column = lists.whole(column)
+    if not column.null_count:
+        return lists.to_numpy(column).astype(np.int64)
     found = np.full(len(column), default, np.int64)
     if column.null_count < len(column):
         found[lists.to_numpy(column.is_valid().cast(pa.uint8())) > 0] = lists.to_numpy(

@@ -16,7 +16,6 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import LedgerFile
-from corpusmill.schemas.wording import some
 
 T = TypeVar("T")
 
@@ -47,13 +46,18 @@ class Ledger:
         """A clause on the builds that have no ledger, if there are any."""
         manifest = self.dataset.manifest
         numbered = enumerate(manifest.builds, 1 + (manifest.replaced_builds or 0))
-        lacking = {str(number): build for number, build in numbered if build.ledger is None}
+        lacking = {number: build for number, build in numbered if build.ledger is None}
         if not lacking:
             return None
-        named = f"builds {some(list(lacking))} have" if lacking.keys() - {min(lacking)} else None
+        # They adjoin, since format 1 comes first and --no-ledger holds for all of a dataset.
+        named = (
+            f"builds {min(lacking)} to {max(lacking)} have"
+            if len(lacking) > 1
+            else f"build {min(lacking)} has"
+        )
         old = all(build.versions is None for build in lacking.values())
         why = "format 1 kept none" if old else "--no-ledger was given"
-        return f"{named or f'build {min(lacking)} has'} no ledger, since {why}"
+        return f"{named} no ledger, since {why}"
 
     def missing(self) -> UsageError:
         fix = "Build the dataset again with --overwrite, and without --no-ledger."
@@ -79,7 +83,7 @@ class Ledger:
                     table = opened.read(list(columns) or None, use_threads=False)
             except FileNotFoundError:
                 raise DataError("this file of the ledger is missing", RESTORE, file=path) from None
-            except (pa.ArrowException, OSError) as error:
+            except (pa.ArrowException, OSError, KeyError) as error:
                 if getattr(error, "errno", None):
                     raise
                 table = None

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.dataset.dataset import Dataset
-from corpusmill.dataset.ledger import ByFate, ByFile, ById, ByRecord, Ledger, Query
+from corpusmill.dataset.ledger import ByFate, ByFile, ById, ByRecord, Ledger, Query, having
 from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import CorpusmillError, UsageError, suggest
 from corpusmill.schemas.ledger import REPLACED
@@ -47,38 +48,33 @@ def traced(book: Ledger, file: LedgerFile, entries: pa.Table) -> Iterator[Traced
 
 
 def trace_present(book: Ledger, query: ById | ByFile) -> Iterator[Traced]:
-    """Rows that --refresh replaced are given only where no other matches. None is an error."""
-    any_found = False
-    for row in trace(book, query):
-        if row.fate != REPLACED:
-            any_found = True
-            yield row
-    for row in () if any_found else trace(book, query):
-        any_found = True
-        yield row
-    if not any_found:
-        raise no_match(book, query)
+    """Rows that --refresh replaced are given only where no other matches. None is an error.
+
+    A line on which no row starts stands for the last that starts before it.
+    """
+    for rows in _attempts(book, query):
+        if first := next(rows, None):
+            return chain([first], rows)
+    raise no_match(book, query)
 
 
-def row_around(book: Ledger, query: ByFile) -> ByFile:
-    """The query for the last row that starts on its line or before, since rows may span lines."""
-    nearest = None
-    for _, entries in () if query.line is None else _lines(book, query):
-        earlier = entries[entries <= query.line]
-        nearest = max(nearest or 0, int(earlier.max())) if len(earlier) else nearest
-    return query if nearest is None else replace(query, line=nearest)
+def _attempts(book: Ledger, query: ById | ByFile) -> Iterator[Iterator[Traced]]:
+    yield (row for row in trace(book, query) if row.fate != REPLACED)
+    if isinstance(query, ByFile) and query.line and (line := _line_before(book, query, query.line)):
+        yield (row for row in trace(book, replace(query, line=line)) if row.fate != REPLACED)
+    yield trace(book, query)
 
 
-def _lines(book: Ledger, query: ByFile) -> Iterator[tuple[LedgerFile, np.ndarray]]:
-    def lines(file: LedgerFile) -> np.ndarray:
+def _line_before(book: Ledger, query: ByFile, line: int) -> int:
+    def latest(file: LedgerFile) -> int:
         if not len(found := replace(query, line=None).match(book, file)):
-            return found
+            return 0
         entries = book.read(file, "line", "fate")
-        codes, names = ledger.codes(entries["fate"])
-        found = found[codes[found] != [*names, REPLACED].index(REPLACED)]
-        return lists.to_numpy(entries["line"])[found]
+        found = found[~having(entries["fate"], REPLACED.__eq__)[found]]
+        lines = lists.to_numpy(entries["line"])[found]
+        return int(lines[lines < line].max(initial=0))
 
-    return book.each(lines)
+    return max((found for _, found in book.each(latest)), default=0)
 
 
 def by_id(book: Ledger, ids: list[str]) -> ById:

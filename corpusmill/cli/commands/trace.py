@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
@@ -73,7 +74,8 @@ def _rows(book: Ledger, options: _Options) -> Iterator[trace.Traced]:
         return trace.trace_present(book, trace.by_id(book, [options.id]))
     if options.file is None:
         return trace.trace(book, trace.by_fate(book, options.dropped or None))
-    asked = ByFile.parse(options.file, book.dataset)
-    if (query := trace.row_around(book, asked)) != asked:
-        notice(f"No row starts on line {asked.line:,}. This is the last that starts before it.")
-    return trace.trace_present(book, query)
+    query = ByFile.parse(options.file, book.dataset)
+    first = next(rows := trace.trace_present(book, query))
+    if query.line not in (None, first.line):
+        notice(f"No row starts on line {query.line:,}. This is the last that starts before it.")
+    return chain([first], rows)
