@@ -1,8 +1,9 @@
 """Writes the ledger. Each file has a range of rows, and what is known of them meets there."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import apache_beam as beam
 import msgspec
@@ -36,6 +37,8 @@ class WriteLedger(beam.PTransform):
 
     def expand(self, known: tuple[beam.PCollection, ...]) -> beam.PCollection[LedgerFile]:
         plan, work = self._plan, self._plan.work
+        if 0 < plan.size <= plan.part_size and not plan.sources:
+            return known | Gather() | Apply(work, write_at_once, plan)
         return (
             known
             | Gather()
@@ -52,6 +55,16 @@ class Sender:
     known: Chunk | StagedBlock | BlockSummary
     firsts: range  # the first row of each file; it stops where the build's rows do
     first_record: int = 0  # of a block, in its split
+
+
+def write_at_once(gathered: list[Known], plan: Plan) -> Iterator[LedgerFile]:
+    """For an input of one part, where sharing the work out would cost more than the work."""
+    groups = defaultdict(list)
+    for sender in plan_ledger(gathered, plan):
+        for key, parcel in chain.from_iterable(send_entries(sender)):
+            groups[key].append(parcel)
+    for group in groups.items():
+        yield from write_entries(group, plan)
 
 
 def plan_ledger(gathered: list[Known], plan: Plan) -> Iterator[Sender]:

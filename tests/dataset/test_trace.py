@@ -125,7 +125,8 @@ def test_whole_gives_the_input(dataset, tmp_path, monkeypatch):
 def test_builds_with_no_ledger_are_named(tmp_path):
     folder = shutil.copytree(corpora.HERE / "pins" / "first-night", tmp_path / "out")
     assert "build 1 has no ledger, since format 1" in refused("trace", folder, "--record", 0)
-    corpora.build_night(2, tmp_path, folder)
+    with jobs.without_beam():
+        corpora.build_night(2, tmp_path, folder)
     grown = Dataset.find(str(folder))
     last = ran("trace", folder, "--record", grown.manifest.splits["train"] - 1, "--json")
     assert "build 1 has no ledger" in last.stderr
