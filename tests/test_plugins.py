@@ -10,6 +10,8 @@ import zipfile
 import pytest
 
 import corpusmill
+from corpusmill.transforms.recipes import RECIPES
+from tests import jobs
 from tests.conftest import ROOT
 from tests.jobs import cli
 
@@ -45,6 +47,15 @@ def test_a_package_adds_a_recipe_a_reader_and_two_steps(tmp_path, site):
         file.write("CHANGED = True\n")
     refused = cli(*build, cwd=tmp_path, env=env)
     assert refused.returncode == 1 and "the code of mill_extras has changed" in refused.stderr
+
+
+def test_a_recipe_that_names_no_column_cannot_hash_rows(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "plugin")
+    monkeypatch.setattr("mill_extras.lengths.Lengths.columns", lambda self: ())
+    (tmp_path / "a.jsonl").write_text('{"text": "wheat"}\n')
+    monkeypatch.setitem(RECIPES, "lengths", ("mill_extras.lengths:Lengths", ""))
+    with pytest.raises(corpusmill.CorpusmillError, match="this recipe names none"):
+        jobs.build(tmp_path, "lengths", tmp_path / "a.jsonl", tokenizer="bytes", dedup=True)
 
 
 def test_a_plugin_travels_to_remote_workers_with_its_entry_points(tmp_path, site, monkeypatch):

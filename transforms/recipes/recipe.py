@@ -222,6 +222,9 @@ class Recipe(Analyzing, Tracing, Options):
 
     def identity(self, batch: Batch) -> Sequence[str | bytes]:
         """Each row's content, for --dedup and --holdout. It is part of the format."""
+        if not self.columns():
+            what = "--dedup and --holdout hash a row's columns, and this recipe names none"
+            raise UsageError(what, "Give the recipe a `columns` or an `identity` method.")
         first, *others = (batch.texts(column) for column in self.columns())
         if not others:
             return first
