@@ -170,7 +170,9 @@ def flow(found: Inspection) -> Table:
     # Each bar is the larger of its two shares, since a step may take rows, tokens or both.
     bars = [max(rows / (all_rows or 1), tokens / (all_tokens or 1)) for _, rows, tokens in steps]
     if counts.tokens_read:
-        bars[-1] = counts.tokens_written / all_tokens
+        # Rows that a step drops are never tokenized.
+        kept = counts.rows_written / all_rows if dataset.manifest.steps else 1
+        bars[-1] = min(kept, counts.tokens_written / all_tokens)
     for name, part in counts.shares().items():
         own = (counts.sources or {})[name]
         label = f"of {one_line(name)}: {part:.1%} of train, {own.epochs:,.2f} epochs"
