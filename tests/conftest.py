@@ -22,3 +22,8 @@ def real():
     if not folder.is_dir():
         pytest.skip("the real corpora are absent: set CORPUSMILL_REAL_DATA to their folder")
     return folder
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold the time, and every xdist worker must collect the same names."""
+    return argname if isinstance(val, bytes) else None
