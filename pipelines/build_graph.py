@@ -1,8 +1,11 @@
 """A build's Beam pipeline."""
 
+from itertools import count
+
 import apache_beam as beam
 
 from corpusmill.transforms.analyze import Analyze
+from corpusmill.transforms.checkpoint import checkpoint, without_tokens
 from corpusmill.transforms.drop import DropRows
 from corpusmill.transforms.ledger import WriteLedger
 from corpusmill.transforms.mix import Mix
@@ -24,15 +27,39 @@ class Build(beam.PTransform):
         self._plan = plan
 
     def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[str]:
-        plan = self._plan
+        plan, numbers = self._plan, count(1)
         chunks = parts | Tokenize(plan)
         for step in plan.corpus_steps:
-            chunks |= DropRows(step, plan)
-        chunks, stream = chunks | Mix(plan) if plan.sources else (chunks, chunks)
-        facts = chunks | Analyze(plan)
+            left = chunks | DropRows(step, plan)
+            [chunks] = checkpoint(next(numbers), plan, chunks, chunks=left)
+            if plan.large and step is not plan.corpus_steps[-1]:
+                chunks |= f"Share after {step.name}" >> beam.Reshuffle()
+
+        if plan.sources:
+            sampled, stream = chunks | Mix(plan)
+            facts, lean = sampled | Analyze(plan), without_tokens(sampled, plan)
+            lean, facts, stream = checkpoint(
+                next(numbers), plan, chunks, chunks=lean, facts=facts, stream=stream
+            )
+        else:
+            facts, lean, stream = chunks | Analyze(plan), without_tokens(chunks, plan), chunks
+
         blocks, summaries = stream | PlanBlocks(plan, facts) | Serialize(plan, facts)
+        chunks, facts, blocks, summaries = checkpoint(
+            next(numbers),
+            plan,
+            stream,
+            chunks=lean,
+            facts=facts,
+            blocks=blocks,
+            summaries=summaries,
+        )
         if plan.shuffle:
-            blocks |= Shuffle(plan)
+            rest = {"chunks": chunks, "facts": facts, "summaries": summaries}
+            blocks, chunks, facts, summaries = checkpoint(
+                next(numbers), plan, blocks, blocks=blocks | Shuffle(plan), **rest
+            )
+
         shards = blocks | WriteShards(plan, facts)
         rewritten = [parts.pipeline | RewriteDataset(plan)] if plan.removing else []
         known = chunks, blocks, summaries, *rewritten

@@ -76,7 +76,7 @@ class WriteDataset(beam.PTransform):
             spills
             | beam.Reshuffle()
             | Apply(work, scatter_rows, beam.pvalue.AsSingleton(bounds))
-            | Exchange(work, plan.local)
+            | Exchange(plan)
             | Apply(work, sort_part, plan)
             | Build(plan)
         )

@@ -84,7 +84,7 @@ def _loop_class():
         def par_do(self, step, given):
             sides = (self.values[each.pvalue] for each in step.side_inputs)
             views = iter(
-                values[0] if isinstance(side, beam.pvalue.AsSingleton) else values
+                next(iter(values), None) if isinstance(side, beam.pvalue.AsSingleton) else values
                 for side, values in zip(step.side_inputs, sides, strict=True)
             )
             placeholder = beam.internal.util.ArgumentPlaceholder

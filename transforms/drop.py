@@ -35,7 +35,7 @@ class DropRows(beam.PTransform):
         return (
             (chunks | Apply(work, address_chunk), drops)
             | "Chunks and drops" >> beam.Flatten()
-            | "By chunk" >> Exchange(work, plan.local)
+            | "By chunk" >> Exchange(plan)
             | beam.ParDo(DropRowsFn(self._step, plan))
         )
 

@@ -9,6 +9,7 @@ import apache_beam as beam
 import msgspec
 
 from corpusmill import storage
+from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply
 from corpusmill.transforms.steps.helpers.buckets import Parcels
 
@@ -21,42 +22,48 @@ _MOST_CARRIED = 32 << 10
 class Exchange(beam.PTransform):
     """Lists of (key, bytes) in; (key, an iterable of its bytes in no order) out.
 
-    The local runner holds all that crosses a GroupByKey in one process's memory. So with
-    `by_reference` the bytes wait in files, as do the lists of their places, and what crosses is
+    The local runner holds all that crosses a GroupByKey in one process's memory. So
+    there the bytes wait in files, as do the lists of their places, and what crosses is
     one reference for each sender and route, however many keys there are.
 
     A cluster carries the bytes, but for large parcels, which wait in files there too: Flink
     fails on an element that outgrows its sort buffer.
     """
 
-    def __init__(self, work: str, by_reference: bool) -> None:
+    def __init__(self, plan: Plan) -> None:
         super().__init__()
-        self._work, self._by_reference = work, by_reference
+        self._plan = plan
 
     def expand(self, parcels: beam.PCollection) -> beam.PCollection:
-        work = self._work
-        send, receive = (spill, fetch) if self._by_reference else (post, collect)
-        keyed = parcels | Apply(work, send, work) | "Key" >> beam.Map(_pair)
-        return keyed | beam.GroupByKey() | Apply(work, receive, work)
+        work, folder = self._plan.work, self._plan.path("exchange")
+        send, receive = (spill, fetch) if self._plan.local else (post, collect)
+        keyed = parcels | Apply(work, send, folder) | "Key" >> beam.Map(_pair)
+        return keyed | beam.GroupByKey() | Apply(work, receive, folder)
 
 
 def _pair(parcel: Any) -> tuple[str, Any]:
     return parcel
 
 
-def post(parcels: Parcels, work: str) -> Iterator[tuple[str, bytes | _Place]]:
+def _new_name() -> str:
+    """In one of 16 folders, which can be listed side by side."""
+    name = uuid.uuid4().hex
+    return f"{name[0]}/{name[1:]}"
+
+
+def post(parcels: Parcels, folder: str) -> Iterator[tuple[str, bytes | _Place]]:
     yield from (parcel for parcel in parcels if len(parcel[1]) <= _MOST_CARRIED)
     if large := [parcel for parcel in parcels if len(parcel[1]) > _MOST_CARRIED]:
-        name, offset = uuid.uuid4().hex, 0
-        with storage.create(storage.join(work, "exchange", name)) as stream:
+        name, offset = _new_name(), 0
+        with storage.create(storage.join(folder, name)) as stream:
             stream.writelines(data for _, data in large)
         for key, data in large:
             yield key, (name, offset, len(data))
             offset += len(data)
 
 
-def collect(group: tuple[str, Iterable[bytes | _Place]], work: str) -> Iterator[tuple[str, Any]]:
-    yield group[0], _Collected(group[1], storage.join(work, "exchange"))
+def collect(group: tuple[str, Iterable[bytes | _Place]], folder: str) -> Iterator[tuple[str, Any]]:
+    yield group[0], _Collected(group[1], folder)
 
 
 class _Collected:
@@ -71,11 +78,11 @@ class _Collected:
                 yield storage.read_bytes(storage.join(self._folder, each[0]), *each[1:])
 
 
-def spill(parcels: Parcels, work: str) -> Iterator[tuple[str, _Place]]:
-    name, offset = uuid.uuid4().hex, 0
+def spill(parcels: Parcels, folder: str) -> Iterator[tuple[str, _Place]]:
+    name, offset = _new_name(), 0
     routes: dict[int, list[_Place]] = {}
     references = []
-    with storage.create(storage.join(work, "exchange", name)) as stream:
+    with storage.create(storage.join(folder, name)) as stream:
         for key, data in parcels:
             route = int(key.rpartition("/")[2]) % _ROUTES
             routes.setdefault(route, []).append((key, offset, len(data)))
@@ -87,11 +94,11 @@ def spill(parcels: Parcels, work: str) -> Iterator[tuple[str, _Place]]:
     yield from references
 
 
-def fetch(route: tuple[str, Iterable[_Place]], work: str) -> Iterator[tuple[str, "_Fetched"]]:
+def fetch(route: tuple[str, Iterable[_Place]], folder: str) -> Iterator[tuple[str, "_Fetched"]]:
     paths: list[str] = []
     by_key: dict[str, _Fetched] = {}
     for name, *span in route[1]:
-        paths.append(storage.join(work, "exchange", name))
+        paths.append(storage.join(folder, name))
         for key, offset, size in msgspec.json.decode(storage.read_bytes(paths[-1], *span)):
             by_key.setdefault(key, _Fetched(paths)).places.extend((len(paths) - 1, offset, size))
     yield from by_key.items()

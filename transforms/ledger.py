@@ -45,7 +45,7 @@ class WriteLedger(beam.PTransform):
             | Apply(work, plan_ledger, plan)
             | beam.Reshuffle()
             | Apply(work, send_entries)
-            | Exchange(work, plan.local)
+            | Exchange(plan)
             | Apply(work, write_entries, plan)
         )
 

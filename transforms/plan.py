@@ -30,6 +30,7 @@ from corpusmill.transforms.staging.files import Digesting, load, save
 from corpusmill.transforms.steps.step import CorpusStep, RowStep
 
 PART_SIZE = 8 << 20
+LARGE_PARTS = 16
 _INPUTS, _EARLIER_FACTS = "inputs.jsonl", "facts.json"
 # By launch. A tokenizer is loaded once in each process, and is never part of a pickle.
 _kits: dict[str, Kit] = {}
@@ -96,6 +97,11 @@ class Plan:
     @property
     def work(self) -> str:
         return work_folder(self.folder, self.after)
+
+    @property
+    def large(self) -> bool:
+        """Whether it pays for the stages that free room and share out the serial steps."""
+        return self.size > LARGE_PARTS * self.part_size if self.size else not self.local
 
     def path(self, *names: str) -> str:
         """Where this run stages a file. Publish moves those that the manifest names."""

@@ -41,7 +41,7 @@ class Shuffle(beam.PTransform):
             | Apply(work, count_buckets, plan)
             | beam.Reshuffle()
             | Apply(work, scatter, plan)
-            | Exchange(work, plan.local)
+            | Exchange(plan)
             | Apply(work, sort_bucket, plan)
         )
 

@@ -21,6 +21,7 @@ class Stage(beam.DoFn):
     def __init__(self, work: str) -> None:
         self.work = work
         self.checks: list[Callable[[], None]] = []  # of the worker, added at launch
+        self.superseded_by: str | None = None  # the file of the next checkpoint
 
     def load(self) -> None:
         """Runs once in each worker, before its first element."""
@@ -34,7 +35,16 @@ class Stage(beam.DoFn):
 
     def process(self, element: Any, *sides: Any) -> Iterator[Any]:
         with failure.reported(self.work):
-            yield from self.run(element, *sides)
+            if self._is_superseded():
+                return
+            try:
+                yield from self.run(element, *sides)
+            except Exception:
+                if not self._is_superseded():  # or else its files were freed as it ran
+                    raise
+
+    def _is_superseded(self) -> bool:
+        return bool(self.superseded_by and storage.stat(self.superseded_by))
 
 
 class Apply(beam.ParDo):

@@ -80,6 +80,9 @@ class Bert(Recipe, TokenizerOptions):
     def survey(self, rows: pa.Table) -> Any:
         return int(np.count_nonzero(self.count_tokens(rows) > 1))
 
+    def merge_surveys(self, surveys: list[Any]) -> list[Any]:
+        return [sum(surveys)]
+
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
         documents: Counter[str] = Counter()
         for split, count in surveys:

@@ -188,6 +188,9 @@ class Lm(Recipe, TokenizerOptions):
     def survey(self, rows: pa.Table) -> Any:
         return [int(_flag(rows, _ENDS).sum()), bool(_flag(rows, _PLAIN).all())]
 
+    def merge_surveys(self, surveys: list[Any]) -> list[Any]:
+        return [[sum(count for count, _ in surveys), all(plain for _, plain in surveys)]]
+
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
         count, plain = kit.facts.get("documents", 0), kit.facts.get("plain", True)
         for _, (more, all_plain) in surveys:

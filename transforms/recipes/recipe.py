@@ -85,6 +85,10 @@ class Analyzing:
         """What `settle` needs to know of some staged rows: small, and fit for JSON."""
         return None
 
+    def merge_surveys(self, surveys: list[Any]) -> list[Any]:
+        """Fewer surveys that settle as these neighbours do. Workers call it in a large job."""
+        return surveys
+
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
         """The facts of the whole input, fit for JSON, from (split, survey) in input order."""
         return {}

@@ -131,6 +131,20 @@ class Chunk(msgspec.Struct):
         """Where the rows that are left came from, and their SPLIT, without their tokens."""
         return map(self.read, self.footer().origins)
 
+    def without_tables(self, path: str) -> "Chunk":
+        """Stages there all that follows the tables in its file."""
+        footer = self.footer()
+        start = min([*footer.dropped, *footer.origins, footer.rejects])[0]
+        dropped, origins, [rejects] = (
+            [(offset - start, length) for offset, length in places]
+            for places in (footer.dropped, footer.origins, [footer.rejects])
+        )
+        ending = msgspec.json.encode(Footer([], dropped, origins, rejects))
+        data = storage.read_bytes(self.path, start, sum(rejects))
+        storage.write_bytes(path, data := data + ending + _LENGTH.pack(len(ending)))
+        checksum = xxhash.xxh3_64_intdigest(data)
+        return msgspec.structs.replace(self, path=path, size=len(data), checksum=checksum)
+
     def bad_rows(self) -> list[Reject]:
         if not self.rejects:
             return []
@@ -215,9 +229,9 @@ class ChunkWriter:
         del self._waiting_bytes[split]
         rows = own_columns(table)
         survey = Survey.of(rows, split, self._recipe, self._kit)
-        words = None if survey.words is None else self._append(_serialized(survey.words))
+        words = None if survey.words is None else self._append(serialized(survey.words))
         extent = Extent.of(table, self._recipe.weights(rows))
-        place = self._append(_serialized(table))
+        place = self._append(serialized(table))
         self._footer.tables.append(StoredTable(split, place, extent, survey.found, words))
         splits = pa.DictionaryArray.from_arrays(
             lists.from_numpy(np.zeros(len(table), np.int8)), as_strings([split])
@@ -227,7 +241,7 @@ class ChunkWriter:
     def _joined(self, tables: list[pa.Table]) -> list[Place]:
         if not tables:
             return []
-        return [self._append(_serialized(pa.concat_tables(tables).combine_chunks()))]
+        return [self._append(serialized(pa.concat_tables(tables).combine_chunks()))]
 
     def _append(self, blob: pa.Buffer | bytes) -> Place:
         self._blobs.append(blob)
@@ -235,7 +249,7 @@ class ChunkWriter:
         return self._offset - len(blob), len(blob)
 
 
-def _serialized(table: pa.Table) -> pa.Buffer:
+def serialized(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # Format 1 kept no row numbers. Its keys have the row -1, which comes first as theirs would.
 _ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("row", "<i8")])
+_BATCH_BYTES = 12 << 20
 
 
 class Dedup(CorpusStep):
@@ -64,7 +65,7 @@ class Dedup(CorpusStep):
             files = chunks.pipeline | beam.Create(pairs)
             earlier = files | Apply(plan.work, send_earlier_keys, plan, rows)
             keys = (keys, earlier) | "All keys" >> beam.Flatten()
-        buckets = keys | "By key" >> Exchange(plan.work, plan.local)
+        buckets = keys | "By key" >> Exchange(plan)
         return buckets | Apply(plan.work, find_repeats, self, plan)
 
 
@@ -86,16 +87,38 @@ def send_earlier_keys(paths: tuple[str, str | None], plan: "Plan", rows: int) ->
 
 
 def find_repeats(bucket: tuple[str, Iterable[bytes]], step: Dedup, plan: "Plan") -> Iterator[Drops]:
-    entries = np.frombuffer(b"".join(bucket[1]), _ENTRY)
+    """A bucket that many equal rows have swollen is read twice, a batch at a time."""
+    firsts, passes = np.empty(0, _ENTRY), []
+    for number, some in enumerate(_batches(bucket[1])):
+        entries, first = _sorted(firsts, some)
+        firsts, passes = entries[first], [] if number else [(entries, first)]
+    if len(kept := firsts[firsts["row"] >= plan.first_row]):
+        name = plan.keep_state(KEYS, np.stack([kept["high"], kept["low"]], axis=1).tobytes())
+        plan.keep_state(step.folder, kept["row"].tobytes(), name + ".{}.rows")
+    for entries, first in passes or (_sorted(firsts, some) for some in _batches(bucket[1])):
+        twins = entries["row"][first][np.cumsum(first) - 1]
+        repeats = (entries["row"] >= plan.first_row) & (entries["row"] != twins)
+        yield Drops(entries["row"][repeats], twins[repeats])
+
+
+def _batches(parcels: Iterable[bytes]) -> Iterator[np.ndarray]:
+    waiting = bytearray()
+    for parcel in parcels:
+        waiting += parcel
+        if len(waiting) >= _BATCH_BYTES:
+            yield np.frombuffer(waiting, _ENTRY)
+            waiting = bytearray()
+    if waiting:
+        yield np.frombuffer(waiting, _ENTRY)
+
+
+def _sorted(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entries by key and row, and which are the first of their keys."""
+    entries = np.concatenate(arrays)
     entries = entries[np.lexsort([entries[name] for name in ("row", "low", "high")])]
     first = np.ones(len(entries), bool)
     first[1:] = (np.diff(entries["high"]) != 0) | (np.diff(entries["low"]) != 0)
-    new = entries["row"] >= plan.first_row
-    if len(kept := entries[new & first]):
-        name = plan.keep_state(KEYS, np.stack([kept["high"], kept["low"]], axis=1).tobytes())
-        plan.keep_state(step.folder, kept["row"].tobytes(), name + ".{}.rows")
-    twins = entries["row"][first][np.cumsum(first) - 1]
-    yield Drops(entries["row"][new & ~first], twins[new & ~first])
+    return entries, first
 
 
 def _stem(path: str) -> str:

@@ -63,9 +63,9 @@ class NearDedup(TextStep, CorpusStep):
             keys = (keys, earlier) | "All bands" >> beam.Flatten()
         return (
             keys
-            | "By band" >> Exchange(plan.work, plan.local)
+            | "By band" >> Exchange(plan)
             | Apply(plan.work, match_bands, self, plan)
-            | "All pairs" >> Exchange(plan.work, plan.local)
+            | "All pairs" >> Exchange(plan)
             | Apply(plan.work, cluster_pairs, self, plan)
         )
 

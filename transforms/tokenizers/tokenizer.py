@@ -205,5 +205,5 @@ class Tokenizer(ABC):
         raise NotImplementedError
 
     def build_vocabulary(self, counts: Iterable[pa.Table]) -> bytes:
-        """vocab.txt, from the `count_words` of each batch in order."""
+        """vocab.txt, from the `count_words` of each batch in order, or from their totals."""
         raise NotImplementedError

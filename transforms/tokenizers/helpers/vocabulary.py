@@ -1,9 +1,11 @@
 """A word vocabulary: counting it, and its file."""
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +18,10 @@ from corpusmill.transforms.tokenizers.helpers.request import lines_of
 
 _COUNTS = pa.schema({"word": pa.large_string(), "count": pa.int64()})
 _NO_COUNTS = pa.Table.from_batches([], _COUNTS)
+_TOTALS = _COUNTS.append(pa.field("first", pa.int64()))
 _RUN_WORDS = 1 << 19
-_BUCKETS = 31  # by the sum of a word's bytes
+_BUCKETS = 31
+_SCATTERED = (np.arange(256) ** 5 % 65521).astype(np.uint16)  # summed over its bytes: a word's hash
 # A word that a plain line could not hold is written as a backslash and a JSON string.
 _ESCAPED = re.compile(r'\\("(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*")')
 _AWKWARD = re.compile(r'^$|^\\"|^\s|\s$|[\x00-\x1f\x85\u2028\u2029\ufeff]')
@@ -35,9 +39,11 @@ def count_words(columns: Sequence[pa.LargeListArray]) -> pa.Table:
 
 
 def ranked_words(counts: Iterable[pa.Table], min_count: int, most: int | None) -> list[str]:
-    """By falling count, ties by first appearance."""
+    """By falling count, ties by first appearance. `counts` may be the tables of `total_words`."""
+    leading = list(islice(counts := iter(counts), 1))
+    totalled, counts = any("first" in each.column_names for each in leading), chain(leading, counts)
     ranked, distinct = _NO_COUNTS.append_column("first", _NO_COUNTS["count"]), 0
-    for table in _by_bucket(_runs(counts)):
+    for table in counts if totalled else _by_bucket(_runs(counts)):
         if (distinct := distinct + len(table)) > limits.DISTINCT_WORDS:
             raise DataError(
                 f"the input has more than {limits.DISTINCT_WORDS:,} distinct words",
@@ -54,9 +60,26 @@ def _best(table: pa.Table, most: int | None) -> pa.Table:
     return table.take(lists.from_numpy(order[:most]))
 
 
-def _runs(counts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def divide_words(counts: Iterable[pa.Table], place: int, buckets: int) -> list[tuple[str, bytes]]:
+    """Parcels by bucket. `place` is that of these counts among all, in input order."""
+    runs = _runs(counts, place << 32)
+    return [(str(n), bytes(data)) for run in runs for n, data in _divided(run, buckets)]
+
+
+def total_words(parcels: Iterable[bytes]) -> pa.Table:
+    """Each word's count and first appearance, from all the parcels of a bucket."""
+    total: list[pa.Table] = []
+    waiting = 0
+    for data in parcels:
+        total.append(pa.Table.from_batches([pa.ipc.read_record_batch(pa.py_buffer(data), _TOTALS)]))
+        if (waiting := waiting + len(total[-1]) + 100) > max(2 * len(total[0]), _RUN_WORDS):
+            total, waiting = [_summed(total)], 0
+    return _summed(total)
+
+
+def _runs(counts: Iterable[pa.Table], start: int = 0) -> Iterator[pa.Table]:
     """The counts, summed a few at a time. `first` orders the words by first appearance."""
-    waiting, seen, start = [], 0, 0
+    waiting, seen = [], start
     for table in counts:
         waiting.append(table.append_column("first", lists.from_numpy(seen + np.arange(len(table)))))
         seen += len(table)
@@ -71,26 +94,22 @@ def _by_bucket(runs: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Each word's total, a bucket of words at a time. The runs wait in a temporary file."""
     with tempfile.TemporaryFile() as file:
         places: list[list[tuple[int, int]]] = [[] for _ in range(_BUCKETS)]
-        schema = None
         for run in runs:
-            buckets, schema = _buckets(lists.whole(run["word"])), run.schema
-            for bucket in np.unique(buckets).tolist():
-                [batch] = run.filter(lists.mask(buckets == bucket)).combine_chunks().to_batches()
-                places[bucket].append((file.tell(), file.write(batch.serialize())))
+            for bucket, data in _divided(run, _BUCKETS):
+                places[bucket].append((file.tell(), file.write(data)))
+        file.flush()
         for own in filter(None, places):
-            total: list[pa.Table] = []
-            for start, size in own:
-                file.seek(start)
-                batch = pa.ipc.read_record_batch(pa.py_buffer(file.read(size)), schema)
-                total.append(pa.Table.from_batches([batch]))
-                if sum(map(len, total[1:])) > max(len(total[0]), _RUN_WORDS):
-                    total = [_summed(total)]
-            yield _summed(total)
+            yield total_words(os.pread(file.fileno(), size, start) for start, size in own)
 
 
-def _buckets(words: pa.Array) -> np.ndarray:
-    data, bounds = buffers(words)
-    return np.diff(lists.bounds_of(data)[bounds]) % _BUCKETS
+def _divided(run: pa.Table, count: int) -> Iterator[tuple[int, pa.Buffer]]:
+    data, bounds = buffers(lists.whole(run["word"]))
+    buckets = np.diff(lists.bounds_of(_SCATTERED[data])[bounds]) % count
+    order = np.argsort(buckets, kind="stable")
+    distinct, starts = np.unique(buckets[order], return_index=True)
+    for bucket, rows in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
+        [batch] = run.take(lists.from_numpy(rows)).combine_chunks().to_batches()
+        yield bucket, batch.serialize()
 
 
 def _summed(tables: list[pa.Table]) -> pa.Table:
