@@ -20,6 +20,7 @@ from corpusmill.pipelines.planning import (
     plan_rows,
     try_first_rows,
 )
+from corpusmill.pipelines.room import check_room
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import CorpusmillError
@@ -28,6 +29,7 @@ from corpusmill.schemas.manifest import PENDING, Manifest
 from corpusmill.schemas.wording import counted
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.staging.checkpoints import discard_unsound
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         plan = plan_launch(job, plan, inputs, materials, kit, previous, launch)
         plan = refresh.choice.staged(plan, REPLACED, refresh.paths) if refresh else plan
         session.launch = plan.launch
+        check_room(job, plan, inputs, kit)
+        discard_unsound(plan)
         effort = plan.recipe.effort + sum(step.effort for step in job.steps)
         with _cleanup(plan):
             job_id = launch.run(

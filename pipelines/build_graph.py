@@ -64,4 +64,5 @@ class Build(beam.PTransform):
         rewritten = [parts.pipeline | RewriteDataset(plan)] if plan.removing else []
         known = chunks, blocks, summaries, *rewritten
         ledger = [known | WriteLedger(plan)] if plan.ledger else []
-        return (chunks, summaries, shards, *ledger, *rewritten) | Publish(plan, facts)
+        spent = [blocks] if plan.large else []
+        return (chunks, summaries, shards, *spent, *ledger, *rewritten) | Publish(plan, facts)

@@ -46,6 +46,7 @@ class Preview:
     sampled_bytes: float = 0
     counts: Counts = field(default_factory=Counts)  # of the sample
     examples: Examples = field(default_factory=dict)  # of the rows that it dropped
+    row_bytes: int = 0  # as they are staged
     record_bytes: int = 0
     train_tokens: int = 0  # of those written
     slots: int = 0  # the ids in the sample's records, padding included
@@ -74,14 +75,21 @@ def preview(job: Job) -> Preview:
     plan = plan_rows(job, [each.split for each in inputs], inputs=inputs)
     kit = checked_kit(plan, fetch_materials(job.layout, job.encoding, steps=job.steps))
     try_first_rows(inputs, plan, kit)
+    found = sample_inputs(inputs, plan, kit)
+    found.notices = notices
+    return found
+
+
+def sample_inputs(inputs: list[Input], plan: Plan, kit: Kit) -> Preview:
     recipe = plan.recipe
-    found = Preview(len(inputs), sum(each.bytes for each in inputs), notices=notices)
+    found = Preview(len(inputs), sum(each.bytes for each in inputs))
 
     tables: dict[str, list[pa.Table]] = {}
     chosen = _spread(inputs)
     for file in chosen:
         for split, table in _sample(file, len(chosen), plan, kit, found):
             tables.setdefault(split, []).append(table)
+            found.row_bytes += table.nbytes
             found.staged = own_columns(table).schema
     rows = ((split, own_columns(table)) for split, some in tables.items() for table in some)
     surveys = [Survey.of(table, split, recipe, kit) for split, table in rows]
@@ -90,7 +98,7 @@ def preview(job: Job) -> Preview:
     found.schema = recipe.record_schema(kit)
     ids = [feature.key for feature in found.schema.features if feature.tokens]
     for split, some in tables.items():
-        shaper = Shaper.of_split(some, split, job.seed, recipe, kit)
+        shaper = Shaper.of_split(some, split, plan.seed, recipe, kit)
         for records in shaper.records(found.schema):
             framed = frame(encode_records(found.schema, records))
             found.record_bytes += len(wire.contents(framed))

@@ -21,7 +21,6 @@ from corpusmill.transforms.staging.chunks import Chunk
 
 Flow = dict[str, beam.PCollection]  # by the fields of Kept
 _SPENT, _START = "spent", "start"
-_BATCH = 250
 
 
 def checkpoint(number: int, plan: Plan, spent: Any, **kept: Any) -> list[beam.PCollection]:
@@ -87,9 +86,9 @@ def save_checkpoint(gathered: list[tuple[str, Any]], path: str, plan: Plan) -> I
     return batches(saved.spent)
 
 
-def batches(items: list[Any]) -> Iterator[list[Any]]:
+def batches(items: list[Any], size: int = 250) -> Iterator[list[Any]]:
     """At least one, so that what waits for them runs."""
-    return (items[start : start + _BATCH] for start in range(0, len(items) or 1, _BATCH))
+    return (items[start : start + size] for start in range(0, len(items) or 1, size))
 
 
 def free_files(paths: list[str]) -> Iterator[int]:

@@ -30,7 +30,7 @@ from corpusmill.transforms.staging.files import Digesting, load, save
 from corpusmill.transforms.steps.step import CorpusStep, RowStep
 
 PART_SIZE = 8 << 20
-LARGE_PARTS = 16
+LARGE_PARTS = 32
 _INPUTS, _EARLIER_FACTS = "inputs.jsonl", "facts.json"
 # By launch. A tokenizer is loaded once in each process, and is never part of a pickle.
 _kits: dict[str, Kit] = {}

@@ -1,15 +1,18 @@
 """The last stage: the staged files and their manifest become the dataset."""
 
+import contextlib
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import apache_beam as beam
 import msgspec
 
 from corpusmill import storage
-from corpusmill.dataset.commit import commit
+from corpusmill.dataset.commit import commit, conclude, decide, move_in
+from corpusmill.dataset.pending import Move, Pending, last_build
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import (
@@ -17,6 +20,7 @@ from corpusmill.schemas.manifest import (
     REJECTS,
     STATE,
     Build,
+    Input,
     LedgerFile,
     Manifest,
     Shard,
@@ -24,24 +28,30 @@ from corpusmill.schemas.manifest import (
 )
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.tfds import tfds_files
+from corpusmill.transforms.checkpoint import batches, supersede
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.input_digests import with_digests
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Gather, Stage
+from corpusmill.transforms.stage import Apply, Gather, Stage
+from corpusmill.transforms.staging.checkpoints import FOLDER, Kept, Saved, spent_files
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.parts import check_unchanged
+from corpusmill.transforms.staging.payloads import StagedBlock
 from corpusmill.transforms.staging.rewriting import Rewritten, revised
 from corpusmill.transforms.staging.source_counts import add_sources, source_notices
 from corpusmill.transforms.staging.tally import BlockSummary, Facts, Tally
 from corpusmill.transforms.staging.versions import versions
 
 Summary = Chunk | BlockSummary | Shard | LedgerFile | Rewritten
+Chore = tuple[list[Move], list[str]]  # files to move in, and files to delete
+_MOVES = 32
 
 
 class Publish(beam.PTransform):
     """Collections of chunks, block summaries, shards and ledger files in; the id of the build out.
 
     The counts must balance, and no other build may have published since launch.
+    A large job gives its staged blocks too. Its workers move the files in and delete the rest.
     """
 
     def __init__(self, plan: Plan, facts: beam.PCollection[Facts]) -> None:
@@ -49,8 +59,22 @@ class Publish(beam.PTransform):
         self._plan, self._facts = plan, facts
 
     def expand(self, summaries: tuple[beam.PCollection, ...]) -> beam.PCollection[str]:
-        publish = beam.ParDo(PublishFn(self._plan), beam.pvalue.AsSingleton(self._facts))
-        return summaries | Gather() | publish
+        plan, work, facts = self._plan, self._plan.work, beam.pvalue.AsSingleton(self._facts)
+        if not plan.large:
+            return summaries | Gather() | beam.ParDo(PublishFn(plan), facts)
+        inputs = self._facts | Apply(work, list_inputs, plan) | "Share inputs" >> beam.Reshuffle()
+        checked = inputs | Apply(work, check_inputs)
+        path = plan.path(FOLDER, f"decided-{plan.launch}.json")
+        supersede([*summaries, checked], path)
+        return (
+            (*summaries, checked, checked.pipeline | beam.Impulse())
+            | Gather()
+            | Apply(work, decide_publish, facts, path, plan)
+            | beam.Reshuffle()
+            | Apply(work, move_or_free, plan)
+            | "All moved" >> Gather()
+            | Apply(work, conclude_publish, plan)
+        )
 
 
 class PublishFn(Stage):
@@ -59,13 +83,54 @@ class PublishFn(Stage):
         self._plan = plan
 
     def run(self, summaries: Iterable[Summary], facts: Facts) -> Iterator[str]:
-        plan = self._plan
-
-        def make(current: Manifest | None) -> Manifest:
-            return _manifest(list(summaries), plan, facts, current if plan.build else None)
-
+        plan, make = self._plan, _maker(list(summaries), self._plan, facts)
         commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=plan.build > 0)
         yield plan.launch
+
+
+def list_inputs(_: Facts, plan: Plan) -> Iterator[list[Input]]:
+    """The facts come once every input has been read."""
+    return batches(plan.inputs())
+
+
+def check_inputs(inputs: list[Input]) -> list[None]:
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(check_unchanged, inputs))
+    return []
+
+
+def decide_publish(gathered: list[Any], facts: Facts, path: str, plan: Plan) -> Iterator[Chore]:
+    """`path` is the last checkpoint, which keeps nothing: the pending manifest has it all."""
+    if not storage.stat(path):
+        make = _maker(gathered, plan, facts)
+        decide(plan.folder, plan.run, plan.after, make, adding=plan.build > 0)
+    pending = Pending.read(plan.folder)[0]
+    if not pending or last_build(pending.manifest) != plan.launch:
+        yield [], []  # a rival's stands, or another process has finished ours
+        return
+    if not storage.stat(path):
+        spent = spent_files(
+            (x for x in gathered if isinstance(x, Chunk | StagedBlock)), Kept(), plan
+        )
+        storage.write_bytes(path, Saved(plan.launch, Kept(), spent).to_bytes())
+    yield from ((some, []) for some in batches(pending.to_move(), _MOVES))
+    yield from (([], some) for some in batches(Saved.read(path).spent))
+
+
+def move_or_free(chore: Chore, plan: Plan) -> Iterator[int]:
+    move_in(plan.folder, plan.path(), chore[0], plan.after)
+    with contextlib.suppress(OSError):  # the submitter tries again, and tells the user
+        storage.delete(chore[1])
+    yield 0
+
+
+def conclude_publish(_: object, plan: Plan) -> Iterator[str]:
+    conclude(plan.folder, plan.launch, moved=True)
+    yield plan.launch
+
+
+def _maker(summaries: list[Summary], plan: Plan, facts: Facts) -> Callable[..., Manifest]:
+    return lambda current: _manifest(summaries, plan, facts, current if plan.build else None)
 
 
 def _manifest(
@@ -84,8 +149,8 @@ def _manifest(
         what = f"the shards hold {written} records, and {tally.counts.records} were made"
         raise CorpusmillError(what, "Nothing was published. Run the build again.")
     inputs = with_digests(plan.inputs(), tally.digests)
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(check_unchanged, inputs))
+    if not plan.large:
+        check_inputs(inputs)
 
     shards = [*(base.shards if base else ()), *new]
     shards.sort(key=lambda each: (plan.splits.index(each.split), len(each.name), each.name))

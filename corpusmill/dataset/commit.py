@@ -16,12 +16,13 @@ from typing import TypeVar
 from corpusmill import storage
 from corpusmill.dataset.dataset import read_manifest
 from corpusmill.dataset.folder import clear_old_work, locked, refuse_foreign, work_folder
-from corpusmill.dataset.pending import AFRESH, Pending, UnfinishableError, last_build
+from corpusmill.dataset.pending import AFRESH, Move, Pending, UnfinishableError, last_build
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, WORK, Manifest, StoredFile
 
 T = TypeVar("T")
 
+_MANY = 1000  # files, past which a listing takes fewer requests
 SETTLING = 5  # seconds for a rival's write to land, on a store that would let it through
 _NO_CONDITIONS = (
     "This store has no conditional writes, so it cannot keep two builds apart for certain. "
@@ -106,6 +107,19 @@ def commit(
     `launch` is the id of its last build, and `after` that of the last build there at launch.
     """
     finish_publish(folder)  # our own, where a runner is trying this step again
+    decide(folder, run, after, make, adding=adding)
+    conclude(folder, launch)
+
+
+def decide(
+    folder: str,
+    run: str,
+    after: str | None,
+    make: Callable[[Manifest | None], Manifest],
+    *,
+    adding: bool,
+) -> None:
+    """The first step of `commit`. A large job's workers then share `move_in`, and it concludes."""
     spent, version = Pending.read(folder)
     current = read_manifest(folder)
     if last_build(current) == after and not (spent and spent.is_due(current)):
@@ -116,8 +130,11 @@ def commit(
         data = pending.model_dump_json(by_alias=True).encode()
         if _write_if(folder, PENDING, data, version, current) and not strict:
             time.sleep(SETTLING)
-        finish_publish(folder)
-        current = read_manifest(folder)
+
+
+def conclude(folder: str, launch: str, *, moved: bool = False) -> None:
+    finish_publish(folder, moved=launch if moved else None)
+    current = read_manifest(folder)
     if not current or launch not in [build.id for build in current.builds]:
         raise _rival_won(folder)
 
@@ -131,25 +148,29 @@ def _plan(folder: str, old: Manifest | None, new: Manifest, staged: str, adding:
     before = old.stored() if old else []
     kept = set(before) if adding else set()
     moves = [file.name for file in new.stored() if file not in kept]
-    there = _each(folder, lambda name: storage.stat(storage.join(folder, name)), moves)
-    refuse_foreign(folder, [name for name, info in zip(moves, there, strict=True) if info], old)
+    refuse_foreign(folder, _present(folder, moves), old)
     stale = sorted({file.name for file in before} - {file.name for file in new.stored()})
     run = staged.removeprefix(storage.join(folder, WORK, ""))
     return Pending(after=last_build(old), run=run, moves=moves, stale=stale, manifest=new)
 
 
-def finish_publish(folder: str) -> bool:
-    """Returns whether one was due."""
+def _present(folder: str, names: list[str]) -> list[str]:
+    if len(names) > _MANY and storage.is_remote(folder):
+        there = {info.path for info in storage.list_files(folder)}
+        return [name for name in names if storage.join(folder, name) in there]
+    found = _each(folder, lambda name: storage.stat(storage.join(folder, name)), names)
+    return [name for name, info in zip(names, found, strict=True) if info]
+
+
+def finish_publish(folder: str, *, moved: str | None = None) -> bool:
+    """Returns whether one was due. `moved` is the id of a build whose files are all in place."""
     pending, _ = Pending.read(folder)
     if pending is None:
         return False
     current, version = _versioned_manifest(folder)
     if due := pending.is_due(current):
-        try:
-            _move_files(folder, pending)
-        except (UnfinishableError, OSError):
-            if pending.is_due(read_manifest(folder)):  # or else another process has finished it
-                raise
+        if last_build(pending.manifest) != moved:
+            move_in(folder, pending.staged(folder), pending.to_move(), last_build(current))
         data = pending.manifest.to_bytes()
         while pending.is_due(current) and not _write_if(folder, MANIFEST, data, version, current):
             current, version = _versioned_manifest(folder)
@@ -158,22 +179,27 @@ def finish_publish(folder: str) -> bool:
     return due
 
 
-def _move_files(folder: str, pending: Pending) -> None:
-    files = {file.name: file for file in pending.manifest.stored()}
+def move_in(folder: str, staged: str, moves: Iterable[Move], after: str | None) -> None:
+    """Moves files of the pending publish, which follows the build `after`, into their places."""
 
-    def move(name: str) -> None:
-        source = pending.staged(folder, name)
+    def move(each: Move) -> None:
+        name, file = each
+        source = storage.join(staged, name)
         try:
             storage.rename(source, storage.join(folder, name))
         except OSError as error:
-            if name in files and _holds(folder, files[name]):
+            if file and _holds(folder, file):
                 return
             if not isinstance(error, FileNotFoundError):
                 raise
             what = "a publish was stopped, and this staged file has gone since"
             raise UnfinishableError(what, AFRESH, file=source) from None
 
-    _each(folder, move, pending.moves)
+    try:
+        _each(folder, move, moves)
+    except (UnfinishableError, OSError):
+        if last_build(read_manifest(folder)) == after:  # or else another process has finished it
+            raise
 
 
 def _tidy(folder: str) -> None:

@@ -12,9 +12,11 @@ from corpusmill.schemas.manifest import (
     WORK,
     Inside,
     Manifest,
+    StoredFile,
     unknown_keys,
 )
 
+Move = tuple[str, StoredFile | None]  # a name, and what the manifest says of it
 AFRESH = "Build the dataset again with --overwrite."
 
 
@@ -55,6 +57,10 @@ class Pending(BaseModel):
         """Whether it is to replace that manifest. One that was written too late never is."""
         follows = "after" not in self.model_fields_set or self.after == last_build(current)
         return follows and not self.is_placed(current)
+
+    def to_move(self) -> list[Move]:
+        files = {file.name: file for file in self.manifest.stored()}
+        return [(name, files.get(name)) for name in self.moves]
 
     def staged(self, folder: str, *names: str) -> str:
         return storage.join(folder, WORK, self.run, *names)

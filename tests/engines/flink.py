@@ -35,7 +35,7 @@ def job_server_command(folder, port):
     ]
 
 
-def cluster_commands(folder, rest, rpc, data):
+def cluster_commands(folder, rest, rpc, data, more=None):
     """A session cluster's two processes."""
     memory = {
         "task.heap.size": "1g",
@@ -51,10 +51,8 @@ def cluster_commands(folder, rest, rpc, data):
     }
     settings = {f"taskmanager.memory.{name}": size for name, size in memory.items()}
     settings |= {"taskmanager.cpu.cores": 2, "taskmanager.numberOfTaskSlots": 2}
-    write_config(
-        folder,
-        settings | {"rest.port": rest, "jobmanager.rpc.port": rpc, "taskmanager.data.port": data},
-    )
+    settings |= {"rest.port": rest, "jobmanager.rpc.port": rpc, "taskmanager.data.port": data}
+    write_config(folder, settings | (more or {}))
     java = ["java", *JVM, f"-Djava.io.tmpdir={folder}", "-cp", engine("flink/*.jar")]
     runtime = "org.apache.flink.runtime"
     return (

@@ -68,7 +68,8 @@ def _files_of(staged: Chunk | StagedBlock, plan: Plan) -> Iterator[str]:
 
 def discard_unsound(plan: Plan) -> None:
     """Before launch: a job carries on from an earlier attempt's last checkpoint only if it can."""
-    paths = [info.path for info in storage.list_files(plan.path(FOLDER))]
+    found = storage.list_files(plan.path(FOLDER)) if plan.large else []
+    paths = [info.path for info in found]
     if paths and not _is_sound(paths[-1], plan):
         storage.delete(paths)
 

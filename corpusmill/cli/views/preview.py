@@ -12,6 +12,7 @@ from corpusmill.dataset.inspecting.examine import examine
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.preview import Preview, preview, preview_sources
+from corpusmill.pipelines.room import peak_room
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.containers import TFRECORD
@@ -25,9 +26,10 @@ def show_preview(job: Job, *, as_json: bool) -> None:
     for text in found.notices:
         notice(text)
     records, stored = (round(n * found.scale) for n in (found.counts.records, found.record_bytes))
+    room = peak_room(job, round(found.row_bytes * found.scale), stored)
     if as_json:
         rates = {"unknown_rate": found.unknown_rate, "padding_rate": found.padding_rate}
-        estimate = {"status": "dry run", "records": records, "bytes": stored, **rates}
+        estimate = {"status": "dry run", "records": records, "bytes": stored, "room": room, **rates}
         shown = {
             reason: [each._asdict() for each in some] for reason, some in found.examples.items()
         }
@@ -35,7 +37,7 @@ def show_preview(job: Job, *, as_json: bool) -> None:
         print(json.dumps(estimate | {"sample": found.counts.as_json(), "scale": found.scale}))
         return
     _show_sample(found, job)
-    print(f"Estimate: {plural(records, 'record')}, {size(stored)}{_caveat(job)}")
+    _show_estimate(records, stored, room, job)
 
 
 def _show_sources(job: Job, as_json: bool) -> None:
@@ -54,12 +56,19 @@ def _show_sources(job: Job, as_json: bool) -> None:
             print(f"Source {name}")
             _show_sample(each, job.source_jobs[name])
             print()
+    rows = round(sum(each.row_bytes * each.scale for each, _ in found.values()))
+    room = peak_room(job, rows, stored)
     if as_json:
-        whole = {"status": "dry run", "records": records, "bytes": stored}
+        whole = {"status": "dry run", "records": records, "bytes": stored, "room": room}
         print(json.dumps(whole | {"sources": sources}))
     else:
-        print(f"Estimate: {plural(records, 'record')}, {size(stored)}{_caveat(job)}")
+        _show_estimate(records, stored, room, job)
         print(*source_lines(mixture), sep="\n")
+
+
+def _show_estimate(records: int, stored: int, room: int, job: Job) -> None:
+    print(f"Room: about {size(room)} in the output folder while it runs")
+    print(f"Estimate: {plural(records, 'record')}, {size(stored)}{_caveat(job)}")
 
 
 def _show_sample(found: Preview, job: Job) -> None:

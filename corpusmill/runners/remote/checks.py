@@ -36,8 +36,14 @@ def check(flags: Sequence[str], paths: Sequence[str], *, wait: bool = True) -> N
         _check_java(target)
     if not wait:
         _check_outlives_us(target)
-    if target.runner == "flink" and target.needs_code and not target.embedded:
-        _check_wheel_arrives(target)
+    if target.needs_code and not target.receives_wheels:
+        raise UsageError(
+            "Flink's task managers could not fetch corpusmill from the job server's own folder",
+            "Give the workers an image that has it (deploy/Dockerfile) with --environment_config. "
+            "Or name a folder that all can reach with --artifacts_dir: one in a bucket, or a "
+            "mounted one with --shared_filesystem. A running job server must have been started "
+            "with that folder.",
+        )
 
 
 def _check_runner(target: Target) -> None:
@@ -92,21 +98,6 @@ def _check_java(target: Target) -> None:
     if jar and not storage.is_remote(jar) and not os.path.isfile(jar):
         fix = "Check the path. For Flink, deploy/flink/fetch-job-server fetches the jar."
         raise UsageError("the job server's jar is not there", fix, file=jar)
-
-
-def _check_wheel_arrives(target: Target) -> None:
-    """The job server keeps the wheel in a folder, from which the task managers read it."""
-    values = target.values
-    folder, running = values["artifacts_dir"] or "", values["job_endpoint"]
-    mounted = values["shared_filesystem"] and (folder or running)
-    if not (mounted or storage.is_remote(folder) or (not running and not target.starts_java)):
-        raise UsageError(
-            "Flink's task managers could not fetch corpusmill from the job server's own folder",
-            "Give the workers an image that has it (deploy/Dockerfile) with --environment_config. "
-            "Or name a folder that all can reach with --artifacts_dir: one in a bucket, or a "
-            "mounted one with --shared_filesystem. A running job server must have been started "
-            "with that folder.",
-        )
 
 
 def _check_outlives_us(target: Target) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from corpusmill import storage
 from corpusmill.runners.beam_flags import value_of
 from corpusmill.runners.remote.cluster_flags import ClusterOptions  # noqa: F401
 
@@ -76,6 +77,15 @@ class Target:
         if self.values["shared_filesystem"] or self.environment == "LOOPBACK":
             return True
         return self.embedded and self.environment != "DOCKER"
+
+    @property
+    def receives_wheels(self) -> bool:
+        """Flink's job server keeps a wheel in a folder, from which the task managers read it."""
+        folder, running = self.values["artifacts_dir"] or "", self.values["job_endpoint"]
+        if self.runner != "flink" or self.embedded or storage.is_remote(folder):
+            return True
+        mounted = self.values["shared_filesystem"] and (folder or running)
+        return bool(mounted or not (running or self.starts_java))
 
     @property
     def needs_code(self) -> bool:

@@ -63,7 +63,7 @@ def _fill_in(target: Target, scratch: str, modules: Sequence[str]) -> None:
     setup = options.view_as(views.SetupOptions)
     if target.needs_code:
         setup.extra_packages = [*(setup.extra_packages or ()), write_wheel(scratch)]
-    if modules and target.environment != "LOOPBACK":
+    if modules and target.environment != "LOOPBACK" and target.receives_wheels:
         setup.extra_packages = [*(setup.extra_packages or ()), write_plugins(scratch, modules)]
     setup.save_main_session = bool(given.get("save_main_session"))
     # It would run `pip freeze`, and send the list along.
