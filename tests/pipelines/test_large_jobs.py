@@ -12,7 +12,7 @@ from corpusmill import CorpusmillError, storage
 from corpusmill.transforms import checkpoint, publish, stage
 from corpusmill.transforms.steps import dedup
 from tests.jobs import build, main, without_beam
-from tests.pipelines.samples import GPT2, files_of, texts, write_jsonl
+from tests.pipelines.samples import files_of, texts, write_jsonl
 
 LARGE = {"part_size": 1500, "block_size": 4000, "shards": 3}
 SMALL = LARGE | {"part_size": 1 << 20}
@@ -89,10 +89,11 @@ def test_an_input_that_changes_stops_the_publish(tmp_path, corpus):
 
 @pytest.mark.parametrize(("flags", "times"), [((), 2), (("--dedup",), 2), (("--shuffle",), 3)])
 def test_the_peak_room_and_its_estimate(tmp_path, flags, times):
-    rows = texts(70, longest=3000)
+    # These ids take two bytes each, staged or serialized, as those of a subword tokenizer do.
+    rows = [f"{n}{'磨坊' * 2500}" for n in range(80)]
     out, path = tmp_path / "out", write_jsonl(tmp_path / "in.jsonl", rows + rows[::5])
-    flags = ["build", "lm", path, "-o", out, "--tokenizer", GPT2, "--length=4096", *flags]
-    flags += ["--part-size=12KB", "--shards=2"]
+    flags = ["build", "lm", path, "-o", out, "--tokenizer=bytes", "--length=4096", *flags]
+    flags += ["--part-size=30KB", "--shards=2"]
     sizes, delete = [], storage.delete
 
     def used():
@@ -105,8 +106,7 @@ def test_the_peak_room_and_its_estimate(tmp_path, flags, times):
     estimate = json.loads(main(*flags, "--dry-run", "--json").stdout)["room"]
     with mock.patch.object(storage, "delete", measuring), without_beam():
         assert main(*flags).returncode == 0
-    print(max(sizes) / used(), max(sizes) / estimate)
-    assert max(sizes) < (times + 0.5) * used() and 0.7 < max(sizes) / estimate < 1.4
+    assert max(sizes) < (times + 0.3) * used() and 0.7 < max(sizes) / estimate < 1.4
 
 
 def test_a_job_that_cannot_fit_is_refused(tmp_path, corpus):
