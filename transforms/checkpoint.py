@@ -15,7 +15,7 @@ from corpusmill import storage
 from corpusmill.runners import events
 from corpusmill.storage.store import ABSENT
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, Stage
+from corpusmill.transforms.stage import Apply, Gather, Stage, batches
 from corpusmill.transforms.staging.checkpoints import FOLDER, Kept, Saved, spent_files
 from corpusmill.transforms.staging.chunks import Chunk
 
@@ -84,11 +84,6 @@ def save_checkpoint(gathered: list[tuple[str, Any]], path: str, plan: Plan) -> I
         parts = len({chunk.part for chunk in saved.kept.chunks})
         events.emit(plan.work, {"reused": parts})
     return batches(saved.spent)
-
-
-def batches(items: list[Any], size: int = 250) -> Iterator[list[Any]]:
-    """At least one, so that what waits for them runs."""
-    return (items[start : start + size] for start in range(0, len(items) or 1, size))
 
 
 def free_files(paths: list[str]) -> Iterator[int]:

@@ -28,11 +28,12 @@ from corpusmill.schemas.manifest import (
 )
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.tfds import tfds_files
-from corpusmill.transforms.checkpoint import batches, supersede
+from corpusmill.transforms.checkpoint import supersede
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.input_digests import with_digests
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, Stage
+from corpusmill.transforms.read import list_inputs
+from corpusmill.transforms.stage import Apply, Gather, Stage, batches
 from corpusmill.transforms.staging.checkpoints import FOLDER, Kept, Saved, spent_files
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.parts import check_unchanged
@@ -62,6 +63,7 @@ class Publish(beam.PTransform):
         plan, work, facts = self._plan, self._plan.work, beam.pvalue.AsSingleton(self._facts)
         if not plan.large:
             return summaries | Gather() | beam.ParDo(PublishFn(plan), facts)
+        # The facts come once every input has been read.
         inputs = self._facts | Apply(work, list_inputs, plan) | "Share inputs" >> beam.Reshuffle()
         checked = inputs | Apply(work, check_inputs)
         path = plan.path(FOLDER, f"decided-{plan.launch}.json")
@@ -86,11 +88,6 @@ class PublishFn(Stage):
         plan, make = self._plan, _maker(list(summaries), self._plan, facts)
         commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=plan.build > 0)
         yield plan.launch
-
-
-def list_inputs(_: Facts, plan: Plan) -> Iterator[list[Input]]:
-    """The facts come once every input has been read."""
-    return batches(plan.inputs())
 
 
 def check_inputs(inputs: list[Input]) -> list[None]:

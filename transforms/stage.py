@@ -82,6 +82,11 @@ def _values(group: tuple[int, Iterable[Any]]) -> Any:
     return list(group[1])
 
 
+def batches(items: list[Any], size: int = 250) -> Iterator[list[Any]]:
+    """At least one, so that what waits for them runs."""
+    return (items[start : start + size] for start in range(0, len(items) or 1, size))
+
+
 def report(counts: Counts) -> None:
     """Adds to Beam's metrics, for the runner's console. A retry counts twice there."""
     for name, value in counts.as_json().items():

@@ -53,7 +53,8 @@ def cluster_commands(folder, rest, rpc, data, more=None):
     settings |= {"taskmanager.cpu.cores": 2, "taskmanager.numberOfTaskSlots": 2}
     settings |= {"rest.port": rest, "jobmanager.rpc.port": rpc, "taskmanager.data.port": data}
     write_config(folder, settings | (more or {}))
-    java = ["java", *JVM, f"-Djava.io.tmpdir={folder}", "-cp", engine("flink/*.jar")]
+    jars = f"{engine('flink/*.jar')}:{engine('flink-web/*.jar')}"
+    java = ["java", *JVM, f"-Djava.io.tmpdir={folder}", "-cp", jars]
     runtime = "org.apache.flink.runtime"
     return (
         [*java, f"{runtime}.entrypoint.StandaloneSessionClusterEntrypoint", "--configDir", folder],

@@ -38,7 +38,7 @@ def cluster(installed, tmp_path_factory, tmp_path):
     image.install(next(installed.folder.glob("*.whl")))
     workers = image.workers(1)
     rest, rpc, *data = free_ports(4)
-    started = []
+    servers = []
     with contextlib.ExitStack() as stack:
         for port in rest, *data:
             commands = cluster_commands(image.folder, rest, rpc, port, SETTINGS | restarts())
@@ -46,10 +46,10 @@ def cluster(installed, tmp_path_factory, tmp_path):
             places = {"disk": disk, "hidden": tmp_path_factory.getbasetemp(), "path": image.folder}
             script = OWN_DISK.format(**{k: shlex.quote(str(v)) for k, v in places.items()})
             command = ["unshare", "--mount", "sh", "-ec", script, "-", *commands[port != rest]]
-            started.append(stack.enter_context(serving(command, port, disk, bare_environment())))
+            servers.append(stack.enter_context(serving(command, port, disk, bare_environment())))
         flags = ["--runner=FlinkRunner", f"--flink_master=localhost:{rest}", "--parallelism=2"]
         flags += ["--flink_submit_uber_jar", f"--flink_job_server_jar={engine('flink/*.jar')}"]
-        yield [*flags, *workers], *started
+        yield [*flags, *workers], *servers
 
 
 @pytest.fixture

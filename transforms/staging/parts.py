@@ -50,11 +50,14 @@ class Part:
 def divide_inputs(
     inputs: Sequence[Input], reading: Reading, size: int, lanes: int
 ) -> Iterator[Part]:
+    return divide(inputs, splittable_paths(inputs, reading, size), size, lanes)
+
+
+def splittable_paths(inputs: Sequence[Input], reading: Reading, size: int) -> set[str]:
     large = [each for each in inputs if each.bytes > size and not each.twin]
     with ThreadPoolExecutor(16) as pool:
         answers = pool.map(lambda each: _splittable(each, reading), large)
-        ranged = {each.path for each, yes in zip(large, answers, strict=True) if yes}
-    return divide(inputs, ranged, size, lanes)
+        return {each.path for each, yes in zip(large, answers, strict=True) if yes}
 
 
 def divide(inputs: Sequence[Input], ranged: set[str], size: int, lanes: int) -> Iterator[Part]:
