@@ -28,14 +28,16 @@ class Exchange(beam.PTransform):
 
     A cluster carries the bytes, but for large parcels, which wait in files there too: Flink
     fails on an element that outgrows its sort buffer.
+
+    A checkpoint empties the usual folder, so an exchange that does not lead to it needs another.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, folder: str = "exchange") -> None:
         super().__init__()
-        self._plan = plan
+        self._plan, self._folder = plan, folder
 
     def expand(self, parcels: beam.PCollection) -> beam.PCollection:
-        work, folder = self._plan.work, self._plan.path("exchange")
+        work, folder = self._plan.work, self._plan.path(self._folder)
         send, receive = (spill, fetch) if self._plan.local else (post, collect)
         keyed = parcels | Apply(work, send, folder) | "Key" >> beam.Map(_pair)
         return keyed | beam.GroupByKey() | Apply(work, receive, folder)

@@ -30,7 +30,7 @@ from corpusmill.transforms.staging.files import Digesting, load, save
 from corpusmill.transforms.steps.step import CorpusStep, RowStep
 
 PART_SIZE = 8 << 20
-LARGE_PARTS = 32
+LARGE_PARTS, LARGE_BYTES = 32, 128 << 10  # a large job has more than both
 _INPUTS, _EARLIER_FACTS = "inputs.jsonl", "facts.json"
 # By launch. A tokenizer is loaded once in each process, and is never part of a pickle.
 _kits: dict[str, Kit] = {}
@@ -101,7 +101,9 @@ class Plan:
     @property
     def large(self) -> bool:
         """Whether it pays for the stages that free room and share out the serial steps."""
-        return self.size > LARGE_PARTS * self.part_size if self.size else not self.local
+        if not self.size:  # a pipeline's rows
+            return not self.local
+        return self.size > max(LARGE_PARTS * self.part_size, LARGE_BYTES)
 
     def path(self, *names: str) -> str:
         """Where this run stages a file. Publish moves those that the manifest names."""

@@ -40,13 +40,13 @@ class RewriteDataset(beam.PTransform):
         both = (
             (files | Apply(work, send_pieces, plan), start | Apply(work, address_shards, plan))
             | "Pieces and shards" >> beam.Flatten()
-            | "By shard" >> Exchange(work, plan.local)
+            | "By shard" >> Exchange(plan, "removing")
             | Apply(work, rewrite_shard, plan).with_outputs("shards", main="pieces")
         )
         entries = (
             (both.pieces, files | Apply(work, address_entries))
             | "Pieces and files" >> beam.Flatten()
-            | "By file" >> Exchange(work, plan.local)
+            | "By file" >> Exchange(plan, "removing")
             | Apply(work, rewrite_entries, plan, beam.pvalue.AsList(both.shards))
         )
         return (both.shards, entries) | "Rewritten" >> beam.Flatten()

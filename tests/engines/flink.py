@@ -1,5 +1,8 @@
 """The command lines and settings of Flink's processes."""
 
+import zipfile
+from pathlib import Path
+
 import yaml
 
 from tests.conftest import ROOT
@@ -33,6 +36,20 @@ def job_server_command(folder, port):
         *("--job-host=localhost", f"--job-port={port}", "--artifact-port=0", "--expansion-port=0"),
         *("--flink-master=[local]", f"--flink-conf-dir={folder}", f"--artifacts-dir={folder}"),
     ]
+
+
+def uploadable_jar(folder):
+    """Stands for the bundled job server, whose Beam classes Flink loads from the uploaded jar.
+
+    An assembled server names its libraries by relative paths, which an upload would break.
+    """
+    server = Path(engine("flink/*.jar")).resolve()
+    if not (libraries := sorted(server.parent.glob("lib*/beam-*.jar"))):
+        return server
+    listed = "".join(f"  {each.as_uri()}\n" for each in libraries)
+    with zipfile.ZipFile(folder / server.name, "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\nClass-Path: \n{listed}")
+    return folder / server.name
 
 
 def cluster_commands(folder, rest, rpc, data, more=None):

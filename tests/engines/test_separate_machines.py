@@ -7,15 +7,16 @@ import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from corpusmill import storage
 from tests.conftest import ROOT
 from tests.engines.corpora import contents, upload
-from tests.engines.flink import cluster_commands, restarts
+from tests.engines.flink import cluster_commands, restarts, uploadable_jar
 from tests.engines.machine import Machine, bare_environment, finished
-from tests.engines.servers import engine, free_ports, serving, until
+from tests.engines.servers import free_ports, serving, until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("corpora", "isolated")]
 
@@ -39,17 +40,21 @@ def cluster(installed, tmp_path_factory, tmp_path):
     workers = image.workers(1)
     rest, rpc, *data = free_ports(4)
     servers = []
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as threads:
         for port in rest, *data:
             commands = cluster_commands(image.folder, rest, rpc, port, SETTINGS | restarts())
             disk = shutil.copytree(image.folder, tmp_path / f"disk-{port}", symlinks=True)
             places = {"disk": disk, "hidden": tmp_path_factory.getbasetemp(), "path": image.folder}
             script = OWN_DISK.format(**{k: shlex.quote(str(v)) for k, v in places.items()})
             command = ["unshare", "--mount", "sh", "-ec", script, "-", *commands[port != rest]]
-            servers.append(stack.enter_context(serving(command, port, disk, bare_environment())))
+            servers.append(
+                threads.submit(
+                    stack.enter_context, serving(command, port, disk, bare_environment())
+                )
+            )
         flags = ["--runner=FlinkRunner", f"--flink_master=localhost:{rest}", "--parallelism=2"]
-        flags += ["--flink_submit_uber_jar", f"--flink_job_server_jar={engine('flink/*.jar')}"]
-        yield [*flags, *workers], *servers
+        flags += ["--flink_submit_uber_jar", f"--flink_job_server_jar={uploadable_jar(tmp_path)}"]
+        yield [*flags, *workers], *(each.result() for each in servers)
 
 
 @pytest.fixture

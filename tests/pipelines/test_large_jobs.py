@@ -14,7 +14,7 @@ from corpusmill.transforms.steps import dedup
 from tests.jobs import build, main, without_beam
 from tests.pipelines.samples import files_of, texts, write_jsonl
 
-LARGE = {"part_size": 1500, "block_size": 4000, "shards": 3}
+LARGE = {"part_size": 12_000, "block_size": 4000, "shards": 3}
 SMALL = LARGE | {"part_size": 1 << 20}
 WORDS = {"tokenizer": "whitespace", "vocab_size": 200, "on_error": "skip", "holdout": "test=0.2"}
 JOBS = {
@@ -24,7 +24,9 @@ JOBS = {
 
 
 @pytest.fixture
-def corpus(tmp_path):
+def corpus(tmp_path, monkeypatch):
+    monkeypatch.setattr("corpusmill.transforms.plan.LARGE_BYTES", 0)
+    monkeypatch.setattr("corpusmill.transforms.plan.LARGE_PARTS", 2)
     rows = [{"text": x, "label": f"c{len(x) % 5}"} for x in texts(110, longest=150)]
     return write_jsonl(tmp_path / "in.jsonl", [*rows, {}, *rows[::9]])
 

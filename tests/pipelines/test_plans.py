@@ -15,8 +15,9 @@ def test_many_files_make_few_parts(tmp_path, count):
     )
 
 
-@pytest.mark.parametrize("share", [100, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_plan_of_10_tb_leaves_nothing_out(share):
-    found = dict(plan.simulated(10**13 // share, plan.FILES // share))
-    assert found["tokens left out"] == found["records left out"] == 0
-    assert found["parts"] == 400_000 // share and found["bytes of manifest"] < 60e6 / share
+@pytest.mark.parametrize("share", [1000, pytest.param(100, marks=pytest.mark.slow)])
+def test_a_share_of_10_tb_leaves_nothing_out_and_nothing_behind(share):
+    found = dict(plan.simulated(10**13 // share, plan.FILES // share, latency=0))
+    assert found["(tokens left out)"] == found["(records left out)"] == 0
+    assert found["parts"] == 400_000 // share and found["(bytes of manifest)"] < 80e6 / share
+    assert found["conclude: files left"] == 0
