@@ -38,7 +38,7 @@ def stopped(night):
     """Builds as far as the pending manifest."""
 
     def run(text, **options):
-        stop = mock.patch.object(commit, "_move_files", side_effect=KeyboardInterrupt)
+        stop = mock.patch.object(commit, "move_in", side_effect=KeyboardInterrupt)
         with stop, pytest.raises(KeyboardInterrupt):
             night(text, **options)
 

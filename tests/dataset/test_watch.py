@@ -98,10 +98,10 @@ def test_workers_name_a_rebuild(make, tmp_path):
 @pytest.mark.parametrize("reader", [decoding, by_number, verifying])
 def test_a_reader_of_staged_files_is_told_when_they_move(make, reader):
     folder = make("a")
-    with mock.patch.object(commit, "_move_files", side_effect=KeyError), pytest.raises(KeyError):
+    with mock.patch.object(commit, "move_in", side_effect=KeyError), pytest.raises(KeyError):
         make("b", overwrite=True)
     finish = reader(folder)
-    commit._move_files(folder, Pending.read(folder)[0])
+    commit.move_in(folder, Pending.read(folder)[0])
     with pytest.raises(DataError, match=REBUILT):
         finish()
 
