@@ -101,7 +101,8 @@ def test_a_reader_of_staged_files_is_told_when_they_move(make, reader):
     with mock.patch.object(commit, "move_in", side_effect=KeyError), pytest.raises(KeyError):
         make("b", overwrite=True)
     finish = reader(folder)
-    commit.move_in(folder, Pending.read(folder)[0])
+    pending = Pending.read(folder)[0]
+    commit.move_in(folder, pending.staged(folder), pending.to_move(), pending.after)
     with pytest.raises(DataError, match=REBUILT):
         finish()
 

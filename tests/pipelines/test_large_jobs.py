@@ -9,6 +9,8 @@ from unittest import mock
 import pytest
 
 from corpusmill import CorpusmillError, storage
+from corpusmill.pipelines.build import run_build
+from corpusmill.pipelines.job import Job
 from corpusmill.transforms import checkpoint, publish, stage
 from corpusmill.transforms.steps import dedup
 from tests.jobs import build, main, without_beam
@@ -43,6 +45,29 @@ def test_the_bytes_of_a_small_job(name, tmp_path, corpus):
         large = built(tmp_path, name, corpus, LARGE, "large")
     assert large == built(tmp_path, name, corpus, SMALL, "small")
     assert {"rejects.jsonl", "assets/vocab.txt"} < set(large)
+
+
+def test_a_mixture_that_samples_and_repeats(tmp_path, corpus):
+    few = write_jsonl(tmp_path / "few.jsonl", texts(20, seed=1, longest=150))
+    sources = [{"name": x.stem, "input": str(x), "weight": 1} for x in (corpus, few)]
+    job = {"recipe": "lm", "source": sources, "tokens": 60_000, "tokenizer": "bytes"}
+    for name, sizes in ("large", LARGE), ("small", SMALL):
+        with without_beam():
+            run_build(Job.checked(job | sizes | {"on_error": "skip", "output": tmp_path / name}))
+    assert files_of(tmp_path / "large") == files_of(tmp_path / "small")
+
+
+def test_a_refresh(tmp_path, corpus):
+    options = {"tokenizer": "bytes", "on_error": "skip", "dedup": True}
+    build(tmp_path, "lm", corpus, output=tmp_path / "large", **options, **SMALL)
+    shutil.copytree(tmp_path / "large", tmp_path / "small")
+    write_jsonl(corpus, [*texts(90, longest=150), {}])
+    for name, sizes in ("large", LARGE), ("small", SMALL):
+        made = build(
+            tmp_path, "lm", corpus, output=tmp_path / name, refresh=True, **options, **sizes
+        )
+        assert made.manifest.counts.rows_written == 90
+    assert files_of(tmp_path / "large") == files_of(tmp_path / "small")
 
 
 def test_any_stage_may_run_again_after_its_files_have_gone(tmp_path, corpus):
