@@ -237,3 +237,24 @@ def test_a_repeat_of_a_replaced_row_comes_back_or_is_named(tmp_path, step):
     assert texts(whole(verified(dataset))) == [five["text"], "new", *texts([one, two, three])]
     [lost] = (text for text in outcome.notices if "cannot be read again" in text)
     assert lost.startswith("1 row was dropped") and "d.jsonl" in lost
+
+
+def test_rows_that_no_shard_holds_can_go_and_so_can_every_row(tmp_path):
+    a, b = (
+        write(tmp_path / "a.jsonl", []),
+        write(tmp_path / "b.jsonl", [*B, B[0] | {"id": "again"}]),
+    )
+    options = {"dedup": True, "output": tmp_path / "out"}
+    before = lm(tmp_path, [a, b], **options)
+    ran("remove", before.folder, "--id", "again")
+    write(a, A[:3])
+    after = verified(lm(tmp_path, [a, b], refresh=True, **options))
+    assert digests(before).items() < digests(after).items()
+    assert texts(whole(after)) == texts([*B, *A[:3]])
+    ran("remove", before.folder, "--file", b)
+    ran("verify", before.folder, "--round-trip")
+    assert "removed" in ran("inspect", before.folder).stdout
+    assert len(list(corpusmill.stream(before.folder, batch_size=1, epochs=1))) == 2
+    ran("remove", before.folder, "--file", a)
+    assert whole(verified(before)) == []
+    assert "no records" in ran("head", before.folder).stderr
