@@ -45,11 +45,12 @@ def test_text_stands_beside_ids_and_padding_is_counted(tmp_path):
     (tmp_path / "a.txt").write_text("Hi\nthere")
     dataset = build(tmp_path, "lm", tmp_path / "a.txt", tokenizer="bytes", length=12)
     assert squeezed(shown("head", dataset.folder))[1:] == [
+        f"from {tmp_path / 'a.txt'}:1",
         "text int64[12] 72 105 10 116 104 101 114 101 257 257 257 257",
         "│ Hi↵there<eos>",
         "│ then 3 ids of padding",
     ]
-    assert squeezed(shown("head", dataset.folder, "--full"))[2:4] == ["│ Hi", "│ there<eos>"]
+    assert squeezed(shown("head", dataset.folder, "--full"))[3:5] == ["│ Hi", "│ there<eos>"]
 
 
 def test_labels_and_the_control_code_are_named(layout):
