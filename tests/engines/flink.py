@@ -9,6 +9,8 @@ from tests.conftest import ROOT
 from tests.engines.servers import engine
 
 JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx2g"]
+# As Flink's own start scripts open them.
+OPENED = ("lang", "net", "io", "nio", "time", "util", "util.concurrent", "util.concurrent.atomic")
 ON_LOOPBACK = dict.fromkeys(
     (
         *("jobmanager.rpc.address", "jobmanager.bind-host", "rest.address", "rest.bind-address"),
@@ -44,7 +46,7 @@ def uploadable_jar(folder):
     An assembled server names its libraries by relative paths, which an upload would break.
     """
     server = Path(engine("flink/*.jar")).resolve()
-    if not (libraries := sorted(server.parent.glob("lib*/beam-*.jar"))):
+    if not (libraries := sorted(server.parent.glob("lib*/*.jar"))):
         return server
     listed = "".join(f"  {each.as_uri()}\n" for each in libraries)
     with zipfile.ZipFile(folder / server.name, "w") as jar:
@@ -71,7 +73,8 @@ def cluster_commands(folder, rest, rpc, data, more=None):
     settings |= {"rest.port": rest, "jobmanager.rpc.port": rpc, "taskmanager.data.port": data}
     write_config(folder, settings | (more or {}))
     jars = f"{engine('flink/*.jar')}:{engine('flink-web/*.jar')}"
-    java = ["java", *JVM, f"-Djava.io.tmpdir={folder}", "-cp", jars]
+    opened = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in OPENED]
+    java = ["java", *JVM, *opened, f"-Djava.io.tmpdir={folder}", "-cp", jars]
     runtime = "org.apache.flink.runtime"
     return (
         [*java, f"{runtime}.entrypoint.StandaloneSessionClusterEntrypoint", "--configDir", folder],
