@@ -22,8 +22,8 @@ MIXED = {"shuffle": True, "dedup": True}
 STUCK = """
 import time
 from corpusmill.cli import main as cli
-from corpusmill.transforms.staging import parts
-parts.Part.name = lambda *_: open("started", "w") and time.sleep(600)
+from corpusmill.transforms.staging import chunks
+chunks.ChunkWriter.write = lambda *_: open("started", "w") and time.sleep(600)
 cli.run()
 """
 
