@@ -11,6 +11,8 @@ data:
     blob.server.port: 6124
     taskmanager.memory.process.size: 4g
     taskmanager.numberOfTaskSlots: 4
+    taskmanager.network.sort-shuffle.min-buffers: 64
+    jobmanager.execution.failover-strategy: full
     restart-strategy.type: fixed-delay
     restart-strategy.fixed-delay.attempts: 3
     restart-strategy.fixed-delay.delay: 15s

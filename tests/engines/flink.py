@@ -29,7 +29,7 @@ def restarts():
     """The settings for restarts that deploy/ gives its cluster."""
     config = next(yaml.safe_load_all((ROOT / "deploy/flink/kubernetes.yaml").read_text()))
     settings = yaml.safe_load(config["data"]["FLINK_PROPERTIES"])
-    return {key: value for key, value in settings.items() if key.startswith("restart-strategy")}
+    return {key: value for key, value in settings.items() if "-strategy" in key}
 
 
 def job_server_command(folder, port):
@@ -69,6 +69,7 @@ def cluster_commands(folder, rest, rpc, data, more=None):
         "jvm-overhead.max": "192m",
     }
     settings = {f"taskmanager.memory.{name}": size for name, size in memory.items()}
+    settings["taskmanager.network.sort-shuffle.min-buffers"] = 64
     settings |= {"taskmanager.cpu.cores": 2, "taskmanager.numberOfTaskSlots": 2}
     settings |= {"rest.port": rest, "jobmanager.rpc.port": rpc, "taskmanager.data.port": data}
     write_config(folder, settings | (more or {}))

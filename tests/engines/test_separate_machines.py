@@ -53,6 +53,7 @@ def cluster(installed, tmp_path_factory, tmp_path):
                 )
             )
         flags = ["--runner=FlinkRunner", f"--flink_master=localhost:{rest}", "--parallelism=2"]
+        flags += ["--environment_cache_millis=300000"]  # a worker takes seconds to start
         flags += ["--flink_submit_uber_jar", f"--flink_job_server_jar={uploadable_jar(tmp_path)}"]
         yield [*flags, *workers], *(each.result() for each in servers)
 
