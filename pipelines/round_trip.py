@@ -74,7 +74,8 @@ class _Comparison:
         self._cut = {k: n for k, n in self._counts.tokens_dropped.items() if k not in whole}
         cut, job = self._recipe.cut(self._kit), dataset.manifest.job
         in_windows = job.get("shuffle") and self._recipe.default_output == "text"
-        self._keeps_rows = not (self._cut or cut.overlap or in_windows)
+        self._whole = not self._cut and not cut.overlap and Decoding(source).mends()
+        self._keeps_rows = self._whole or not (self._cut or cut.overlap or in_windows)
 
     def run(self) -> RoundTrip:
         total = sum(each.bytes for each in self._inputs)
@@ -108,12 +109,13 @@ class _Comparison:
         )
 
     def _decoded(self) -> Iterator[pa.Table]:
-        decoding, files = Decoding(self._source, "jsonl"), self._source.records.files
-        for part in parts.bundles(files, parts.PART_BYTES):
+        decoding, files = Decoding(self._source, whole=self._whole), self._source.records.files
+        every = parts.bundles(files, parts.PART_BYTES)
+        for part in decoding.ledger_parts(divided=False) if self._whole else every:
             for table in decoding.tables(part):
                 self._schema = table.schema
                 yield self._with_characters(table, -1)
-            self._listener({"stage": _STAGE, "done": part.size(files)})
+            self._listener({"stage": _STAGE, "done": decoding.size(part)})
 
     def _expected(self) -> Iterator[pa.Table]:
         manifest = self._dataset.manifest

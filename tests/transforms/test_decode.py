@@ -20,8 +20,14 @@ def test_each_split_gives_its_rows(tmp_path):
         assert_that(held, equal_to([{"text": "held out"}]), "test")
 
 
+def test_the_ledger_mends_shuffled_windows(tmp_path):
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        rows = pipeline | ReadDataset(lm(tmp_path, shuffle=True).folder)
+        assert_that(rows, equal_to([{"text": each} for each in DOCUMENTS]))
+
+
 def test_pieces_are_said_to_be_pieces_and_plain_files_are_refused(tmp_path):
-    folder = lm(tmp_path, shuffle=True).folder
+    folder = lm(tmp_path, shuffle=True, no_ledger=True).folder
     with pytest.warns(UserWarning, match="not whole texts"):
         ReadDataset(folder)
     with pytest.raises(UsageError, match="not a dataset"):
