@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from corpusmill.pipelines import job_sources
+from corpusmill.pipelines.job_values import plain_options
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
 from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain, flag
@@ -124,7 +125,7 @@ class Job(Options):
         """Takes paths as strings, a table wherever NAME=VALUE may be repeated, and steps."""
         if not isinstance(values, Mapping):
             return values
-        return plain_options(values)
+        return plain_options(values, cls.model_fields)
 
     @field_validator("encoding")
     @classmethod
@@ -254,77 +255,6 @@ class Job(Options):
         ]
         own["step"] = [f"{step.name}={step.recorded()}".removesuffix("=") for step in given]
         return own | self.reader_options | self.layout.model_dump(mode="json")
-
-
-def plain_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A job's options as its fields take them, and so those of each of its sources."""
-    options = {name: plain(value) for name, value in with_steps(values).items() if name != "source"}
-    if tables := values.get("source"):
-        if not all(isinstance(table, Mapping) for table in _listed(tables)):
-            fix = "Write each as a [[source]] table, or in Python as a dict in a list."
-            raise UsageError(f"source cannot be {tables!r}", fix)
-        recipe = {"recipe": values.get("recipe")}
-        options["source"] = [plain_options(recipe | dict(table)) for table in _listed(tables)]
-        for table, given in zip(options["source"], _listed(tables), strict=True):
-            if "recipe" not in given:
-                del table["recipe"]
-    return options
-
-
-def with_steps(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The options, with those that name a step moved into `step`, in the order given."""
-    options: dict[str, Any] = {}
-    steps: list[str] = []
-    recipe = values.get("recipe")
-    own = Job.model_fields.keys() | (
-        recipe_class(recipe).model_fields if isinstance(recipe, str) else ()
-    )
-    for key, value in values.items():
-        name = key.replace("-", "_")
-        if name != "step" and (name in own or name not in STEPS):
-            options[name] = value
-            continue
-        for entry in _listed(value) if name == "step" else [{name: value}]:
-            steps += _step_entries(entry) if isinstance(entry, Mapping) else [entry]
-    if "dedup" in steps:
-        options["dedup"] = True
-    return options | {"step": [each for each in steps if each != "dedup"]} if steps else options
-
-
-def _step_entries(table: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in table.items():
-        name = key.replace("-", "_")
-        for argument in _listed(plain(value)):
-            if callable(argument):
-                argument = _function_name(argument)
-            if argument is not False and argument is not None:
-                yield name if argument is True else f"{name}={argument}"
-
-
-def _function_name(function: Any) -> str:
-    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
-    if module == "__main__" or not name.isidentifier():
-        what = f"the workers could not import the function {name or function!r}"
-        raise UsageError(what, "Define it at the top of a file of its own, and give FILE.py:NAME.")
-    return f"{module}:{name}"
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        pairs = []
-        for name, held in value.items():
-            # TOML reads the key `task.train` as a table within a table.
-            joint = "." if isinstance(held, Mapping) else "="
-            each = plain(held)
-            pairs += [f"{name}{joint}{one}" for one in (each if isinstance(each, list) else [each])]
-        return pairs
-    if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
-    return value.__fspath__() if hasattr(value, "__fspath__") else value
 
 
 def _named(flag: str, what: str, text: str) -> tuple[str, str]:

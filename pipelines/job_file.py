@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from corpusmill import storage
-from corpusmill.pipelines.job import Job, plain_options
+from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job_values import plain_options
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import flag_of
 from corpusmill.transforms.readers.helpers.encoding import decode_text
@@ -31,7 +32,7 @@ def read_job(path: str, overrides: Mapping[str, Any], beam: Sequence[str] = ()) 
     try:
         values = {key.replace("-", "_"): _filled(value) for key, value in table.items()}
         flags = [*_flags(values.pop("beam", {})), *beam]
-        values = _anchored(plain_options(values), _folder_of(path))
+        values = _anchored(plain_options(values, Job.model_fields), _folder_of(path))
         return Job.checked(values | dict(overrides) | {"beam": flags})
     except UsageError as error:
         error.file = error.file or path

@@ -22,14 +22,14 @@ class Flag:
     path: bool = False
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
 Column = Annotated[str, Flag("COLUMN")]
 File = Annotated[str, Flag("FILE", path=True)]
 # A flag that may be given several times; in a job file, one string or a list.
-Repeated = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Repeated = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
 
 class Options(BaseModel):

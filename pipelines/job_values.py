@@ -1,0 +1,80 @@
+"""A job's options, from the forms that Python and TOML allow to those that its fields take."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from corpusmill.schemas.errors import UsageError
+from corpusmill.schemas.options import listed
+from corpusmill.transforms.recipes import recipe_class
+from corpusmill.transforms.steps import STEPS
+
+
+def plain_options(values: Mapping[str, Any], fields: Collection[str]) -> dict[str, Any]:
+    """`fields` are the job's own. Each of its sources is made plain too."""
+    options = {
+        name: _plain(value)
+        for name, value in _with_steps(values, fields).items()
+        if name != "source"
+    }
+    if tables := values.get("source"):
+        if not all(isinstance(table, Mapping) for table in listed(tables)):
+            fix = "Write each as a [[source]] table, or in Python as a dict in a list."
+            raise UsageError(f"source cannot be {tables!r}", fix)
+        recipe = {"recipe": values.get("recipe")}
+        options["source"] = [
+            plain_options(recipe | dict(table), fields) for table in listed(tables)
+        ]
+        for table, given in zip(options["source"], listed(tables), strict=True):
+            if "recipe" not in given:
+                del table["recipe"]
+    return options
+
+
+def _with_steps(values: Mapping[str, Any], fields: Collection[str]) -> dict[str, Any]:
+    """The options, with those that name a step moved into `step`, in the order given."""
+    options: dict[str, Any] = {}
+    steps: list[str] = []
+    recipe = values.get("recipe")
+    own = set(fields).union(recipe_class(recipe).model_fields if isinstance(recipe, str) else ())
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name != "step" and (name in own or name not in STEPS):
+            options[name] = value
+            continue
+        for entry in listed(value) if name == "step" else [{name: value}]:
+            steps += _step_entries(entry) if isinstance(entry, Mapping) else [entry]
+    if "dedup" in steps:
+        options["dedup"] = True
+    return options | {"step": [each for each in steps if each != "dedup"]} if steps else options
+
+
+def _step_entries(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        for argument in listed(_plain(value)):
+            if callable(argument):
+                argument = _function_name(argument)
+            if argument is not False and argument is not None:
+                yield name if argument is True else f"{name}={argument}"
+
+
+def _function_name(function: Any) -> str:
+    module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    if module == "__main__" or not name.isidentifier():
+        what = f"the workers could not import the function {name or function!r}"
+        raise UsageError(what, "Define it at the top of a file of its own, and give FILE.py:NAME.")
+    return f"{module}:{name}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        pairs = []
+        for name, held in value.items():
+            # TOML reads the key `task.train` as a table within a table.
+            joint = "." if isinstance(held, Mapping) else "="
+            each = _plain(held)
+            pairs += [f"{name}{joint}{one}" for one in (each if isinstance(each, list) else [each])]
+        return pairs
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value.__fspath__() if hasattr(value, "__fspath__") else value
