@@ -238,14 +238,17 @@ def _chunk(part: parts.Part, plan: Plan) -> Chunk:
 
 
 def _cluster(rows: int, store: SlowStore, plan: Plan) -> Steps:
-    random, count = np.random.default_rng(0), int(rows * NEAR_COPIES)
-    flags = near_dedup._NEW | near_dedup._TRAIN
-    parcels = (
-        (
-            np.sort(random.integers(rows, size=(min(1 << 16, count - n), 2)))[:, ::-1] | flags
-        ).tobytes()
-        for n in range(0, count, 1 << 16)
-    )
+    """The pairs come as `thin_pairs` leaves them: a parcel in the store for each range of rows."""
+    random, size = np.random.default_rng(0), near_dedup._RANGE
+
+    def parcel(start: int) -> bytes:
+        stop = min(start + size, rows)
+        copies = random.integers(start + 1, stop, size=int((stop - start) * NEAR_COPIES))
+        pairs = np.stack([copies, random.integers(copies)], axis=1)
+        store.files["pairs"] = (pairs | near_dedup._NEW | near_dedup._TRAIN).tobytes()
+        return store.read_bytes("pairs")
+
+    parcels, count = map(parcel, range(0, rows - 1, size)), int(rows * NEAR_COPIES)
     step = next(each for each in plan.corpus_steps if isinstance(each, near_dedup.NearDedup))
     for _ in near_dedup.cluster_pairs(("0", parcels), step, plan):
         store.drop([path for path in store.files if "/twins/" in path])

@@ -1,7 +1,8 @@
 """--near-dedup: rows that share a MinHash band are matched, and of each cluster one stays.
 
-Band keys meet by bucket, which gives pairs of rows. Only those pairs go on to the one worker that
-clusters them. A row travels as its rank: its number, under two bits that say who stays first.
+Band keys meet by bucket, which gives pairs of rows. Those meet by ranges of rows, where they are
+thinned to about one pair a row, and only these go on to the one worker that clusters them.
+A row travels as its rank: its number, under two bits that say who stays first.
 
 For later builds the dataset keeps keys/, an _ENTRY for each distinct key, and twins/, each dropped
 row with the row that stayed, as pairs of int64.
@@ -20,7 +21,7 @@ from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.steps.dedup import job_rows
 from corpusmill.transforms.steps.helpers.buckets import Parcels, count_buckets, grouped
-from corpusmill.transforms.steps.helpers.clusters import Clusters
+from corpusmill.transforms.steps.helpers.clusters import followers
 from corpusmill.transforms.steps.helpers.minhash import BANDS, band_keys
 from corpusmill.transforms.steps.helpers.text_step import TextStep
 from corpusmill.transforms.steps.step import CorpusStep, Drops
@@ -35,6 +36,8 @@ _NEW, _TRAIN = 1 << 62, 1 << 61
 _ROW = _TRAIN - 1
 _PAIRS = "pairs/"
 _SLICE = 1 << 18  # pairs that are passed on or stored at once
+_RANGE = 1 << 21  # rows whose pairs are thinned together
+_LEAST_THINNED = 1 << 22  # bytes
 
 
 class NearDedup(TextStep, CorpusStep):
@@ -65,6 +68,8 @@ class NearDedup(TextStep, CorpusStep):
             keys
             | "By band" >> Exchange(plan)
             | Apply(plan.work, match_bands, self, plan)
+            | "By row" >> Exchange(plan)
+            | Apply(plan.work, thin_pairs)
             | "All pairs" >> Exchange(plan)
             | Apply(plan.work, cluster_pairs, self, plan)
         )
@@ -92,26 +97,45 @@ def match_bands(
     bucket: tuple[str, Iterable[bytes]], step: NearDedup, plan: "Plan"
 ) -> Iterator[Parcels]:
     data = b"".join(bucket[1])
-    if not bucket[0].startswith(_PAIRS):
+    if bucket[0].startswith(_PAIRS):
+        pairs = _as_pairs(data)
+    else:
         leaders, pairs = _match(np.frombuffer(data, _ENTRY))
         if len(new := leaders[leaders["rank"] >= _NEW]):
             new["rank"] -= _NEW
             plan.keep_state(f"{step.folder}/keys", new.tobytes())
-        data = pairs.tobytes()
-    if data:
-        yield [(f"{_PAIRS}0", data)]
+    if len(pairs):
+        yield grouped(pairs, (pairs[:, 0] & _ROW) // _RANGE)
+
+
+def thin_pairs(group: tuple[str, Iterable[bytes]]) -> Iterator[Parcels]:
+    """Two rows match in many bands, so the pairs are thinned each time that they have doubled."""
+    held, limit = bytearray(), _LEAST_THINNED
+    for parcel in group[1]:
+        held += parcel
+        if len(held) > limit:
+            held = bytearray(_thinned(_as_pairs(held)))
+            limit = max(limit, 2 * len(held))
+    yield [("0", _thinned(_as_pairs(held)).tobytes())]
+
+
+def _thinned(pairs: np.ndarray) -> np.ndarray:
+    """Fewer pairs that give the same clusters.
+
+    A pair with just one row in train stays as it is, or it would link rows outside train.
+    """
+    crosses = (pairs[:, 0] ^ pairs[:, 1]) & _TRAIN != 0
+    return np.concatenate([followers(pairs[~crosses]), _distinct(pairs[crosses])])
 
 
 def cluster_pairs(
     group: tuple[str, Iterable[bytes]], step: NearDedup, plan: "Plan"
 ) -> Iterator[Drops]:
     """Rows outside train are clustered among themselves, so that no row of train links them."""
-    every, held = Clusters(), Clusters()
-    for pairs in map(_as_pairs, group[1]):
-        every.add(pairs)
-        held.add(pairs[(pairs[:, 0] | pairs[:, 1]) & _TRAIN == 0])
-    for clusters, side in (held, 0), (every, _TRAIN):
-        found = clusters.followers()
+    every = _as_pairs(b"".join(group[1]))
+    held = every[(every[:, 0] | every[:, 1]) & _TRAIN == 0]
+    for pairs, side in (held, 0), (every, _TRAIN):
+        found = followers(pairs)
         for start in range(0, len(found), _SLICE):
             some = found[start : start + _SLICE]
             if len(some := some[some[:, 0] & ~_ROW == _NEW | side] & _ROW):
@@ -144,16 +168,19 @@ def _match(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         follows = first != np.arange(len(among))
         leads[among[~follows]] = True
         pairs.append(np.stack([ranks[follows], ranks[first[follows]]], axis=1))
-    found = np.concatenate(pairs)
-    found = found[np.lexsort(found.T)]
-    return entries[leads], found[np.diff(found, axis=0, prepend=-1).any(axis=1)]
+    return entries[leads], _distinct(np.concatenate(pairs))
+
+
+def _distinct(pairs: np.ndarray) -> np.ndarray:
+    pairs = pairs[np.lexsort(pairs.T)]
+    return pairs[np.diff(pairs, axis=0, prepend=-1).any(axis=1)]
 
 
 def _by_bucket(entries: np.ndarray, rows: int) -> Parcels:
     return grouped(entries, entries["key"] % np.uint64(count_buckets(BANDS * rows)))
 
 
-def _as_pairs(data: bytes) -> np.ndarray:
+def _as_pairs(data: bytes | bytearray) -> np.ndarray:
     return np.frombuffer(data, "<i8").reshape(-1, 2)
 
 

@@ -10,6 +10,7 @@ import pytest
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
 from corpusmill.transforms.recipes import RECIPES
+from corpusmill.transforms.steps import near_dedup
 from corpusmill.transforms.steps.helpers import buckets, rules
 from corpusmill.transforms.steps.helpers.minhash import band_keys
 from tests import jobs
@@ -219,6 +220,7 @@ def test_the_earliest_of_a_cluster_stays_however_the_input_is_divided(tmp_path, 
     assert kept(whole) == stay
     assert whole.manifest.counts.rows_dropped == {"near duplicate": len(go)}
     monkeypatch.setattr(buckets, "_BUCKET_ENTRIES", 100)
+    monkeypatch.setattr(near_dedup, "_RANGE", 3)
     divided = build(tmp_path, stay + go, near_dedup=True, part_size=3000)
     assert jobs.shard_bytes(divided) == jobs.shard_bytes(whole)
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from corpusmill.transforms.steps import near_dedup
 from corpusmill.transforms.steps.helpers import clusters
 from corpusmill.transforms.steps.helpers.minhash import band_keys
 from corpusmill.transforms.steps.helpers.repetition import repeated_ngrams
@@ -97,12 +98,21 @@ def test_clusters_are_scipys_components(pairs):
     edges = np.array(pairs, np.int64).reshape(-1, 2)
     labels = connected_components(coo_array((np.ones(len(edges)), edges.T), (41, 41)))[1].tolist()
     wanted = [[row, labels.index(label)] for row, label in enumerate(labels)]
+    assert clusters.followers(edges).tolist() == [pair for pair in wanted if pair[0] != pair[1]]
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=50))
+def test_thinned_pairs_give_the_same_clusters_with_train_and_without(pairs):
+    rows = np.array(pairs, np.int64).reshape(-1, 2)
+    ranks = rows | near_dedup._TRAIN * (rows % 3 == 0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(clusters, "_PENDING", 4)
-        found = clusters.Clusters()
-        for some in np.array_split(edges, 7):
-            found.add(some)
-    assert found.followers().tolist() == [pair for pair in wanted if pair[0] != pair[1]]
+        patch.setattr(near_dedup, "_LEAST_THINNED", 64)
+        [[(_, data)]] = near_dedup.thin_pairs(("0", map(bytes, np.array_split(ranks, 7))))
+    thinned = np.frombuffer(data, np.int64).reshape(-1, 2)
+    assert len(thinned) <= len(ranks)
+    for least_left_out in near_dedup._TRAIN, near_dedup._NEW:
+        before, after = (each[each.max(axis=1) < least_left_out] for each in (ranks, thinned))
+        assert clusters.followers(after).tolist() == clusters.followers(before).tolist()
 
 
 def test_the_hashes_that_datasets_store_do_not_change():
