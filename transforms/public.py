@@ -130,7 +130,7 @@ def _read_rows(part: Part, reading: Reading) -> Iterator[dict[str, Any]]:
                 for row, problem in sorted(batch.problems.items()):
                     path, line = batch.label(file.path), int(batch.lines[row])
                     raise DataError(problem.what, problem.fix, file=path, line=line)
-                yield from rows
+                yield from (row for n, row in enumerate(rows) if n not in batch.dropped)
 
 
 def reading_of_rows(reading: Reading) -> Reading:

@@ -8,7 +8,9 @@ import sys
 import zipfile
 from unittest import mock
 
+import apache_beam as beam
 import pytest
+from apache_beam.testing.util import assert_that, equal_to
 from backports import zstd
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +18,7 @@ from warcio import ArchiveIterator, StatusAndHeaders, WARCWriter
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.transforms import ReadRows
 from corpusmill.transforms.readers.helpers import pages
 from tests import jobs
 from tests.transforms.readers import reading
@@ -229,3 +232,12 @@ def test_the_precise_extractor_leaves_out_what_surrounds_an_article(real):
     [row] = reading.rows(record(gzip.decompress((real / f"web/pages/{name}.html.gz").read_bytes())))
     assert row["text"].startswith(truth["articleBody"][:25])
     assert len(row["text"]) == pytest.approx(len(truth["articleBody"]), rel=0.1)
+
+
+def test_read_rows_gives_only_the_pages(tmp_path):
+    (path := tmp_path / "a.wet").write_bytes(
+        record(b"software: mill", "warcinfo") + record(b"A page.", "conversion")
+    )
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        texts = pipeline | ReadRows(path) | beam.Map(lambda row: row["text"])
+        assert_that(texts, equal_to(["A page."]))
