@@ -12,7 +12,7 @@ from corpusmill.runners.code import code_digest
 from corpusmill.runners.launch import Launch
 from corpusmill.runners.user_code import package_digest
 from corpusmill.schemas.errors import UsageError
-from corpusmill.schemas.manifest import KEYS, STATE, Input, Manifest
+from corpusmill.schemas.manifest import KEYS, STATE, Input, Manifest, is_train
 from corpusmill.transforms.containers import CONTAINERS
 from corpusmill.transforms.inputs import list_inputs, text_size
 from corpusmill.transforms.materials import Materials, modules_of
@@ -22,7 +22,7 @@ from corpusmill.transforms.readers.helpers.columns import fold, is_number
 from corpusmill.transforms.readers.helpers.partitions import integer_partitions
 from corpusmill.transforms.readers.reader import READERS
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.staging.facts import feeds_vocabulary, needs_vocabulary
+from corpusmill.transforms.staging.facts import needs_vocabulary
 from corpusmill.transforms.staging.files import digest
 from corpusmill.transforms.staging.interleaving import check_alike
 from corpusmill.transforms.staging.parts import Part, open_batches
@@ -107,7 +107,7 @@ def checked_kit(plan: Plan, materials: Materials, base: Dataset | None = None) -
     if kit.spec:
         kit.tokenizer.check_encodes()
     plan.recipe.check(kit)
-    if needs_vocabulary(kit) and not any(map(feeds_vocabulary, plan.splits)):
+    if needs_vocabulary(kit) and not any(map(is_train, plan.splits)):
         what = f"a vocabulary is built from train, and the splits are {', '.join(plan.splits)}"
         raise UsageError(what, "Give a plain INPUT or a split TASK.train, or else --vocab FILE.")
     return kit

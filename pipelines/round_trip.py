@@ -47,12 +47,10 @@ def round_trip(source: Source, listener: Listener = lambda _: None) -> RoundTrip
         what = "a mixture's rows are sampled and repeated, so they are not those of its inputs"
         raise UsageError(what, "Verify without --round-trip.")
     for entry in source.records.dataset.manifest.job.get("step", ()):
-        name = entry.partition("=")[0]
-        if (
-            name not in STEPS
-            or getattr(STEPS.load(name), "makes", RowStep.makes) is not RowStep.makes
-        ):
-            what = f"the rows went through {flag(name)}, and verify runs no step of a manifest's"
+        name, _, argument = entry.partition("=")
+        step = name in STEPS and STEPS.load(name)(name, argument, source.records.dataset.recipe)
+        if not step or (isinstance(step, RowStep) and step.rewrites()):
+            what = f"{flag(name)} may have rewritten rows, and verify runs no step of a manifest's"
             raise UsageError(what, "Verify without --round-trip.")
     return _Comparison(source, source.records.dataset, listener).run()
 

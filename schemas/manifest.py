@@ -62,6 +62,11 @@ Inside = Annotated[str, AfterValidator(inside)]
 SplitName = Annotated[str, AfterValidator(split_name)]
 
 
+def is_train(split: str) -> bool:
+    """`train`, or a task's, such as `ace.train`."""
+    return split.rpartition(".")[2] == TRAIN
+
+
 class _Entry(BaseModel):
     model_config = ConfigDict(
         frozen=True, defer_build=True, serialize_by_alias=True, populate_by_name=True

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.manifest import TRAIN
+from corpusmill.schemas.manifest import is_train
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply, Gather, Stage, report
@@ -91,7 +91,7 @@ def without_rows(chunk: Chunk, drops: Drops, reason: str, folder: str, plan: Pla
             left.dropped = dropped_table(origins, [reason] * len(gone), [None] * len(gone), twins)
             tokens = plan.recipe.count_tokens(own_columns(gone)).sum()
             left.counts.drop(reason, rows=len(gone), tokens=tokens)
-            if split.rpartition(".")[2] != TRAIN and split not in dict(plan.holdouts):
+            if not is_train(split) and split not in dict(plan.holdouts):
                 left.counts.note(SPLIT_DROPS.format(reason, split), len(gone))
             report(left.counts)
         writer.add(left)

@@ -8,17 +8,13 @@ import msgspec
 import pyarrow as pa
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.manifest import TRAIN
+from corpusmill.schemas.manifest import is_train
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
 from corpusmill.transforms.tokenizers import VOCABULARY
 
 
 def needs_vocabulary(kit: Kit) -> bool:
     return bool(kit.spec) and VOCABULARY not in kit.assets and kit.tokenizer.splits_words
-
-
-def feeds_vocabulary(split: str) -> bool:
-    return split.rpartition(".")[2] == TRAIN
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class Survey:
     @classmethod
     def of(cls, rows: pa.Table, split: str, recipe: Recipe, kit: Kit) -> Self:
         words = None
-        if feeds_vocabulary(split) and needs_vocabulary(kit):
+        if is_train(split) and needs_vocabulary(kit):
             columns = [lists.whole(rows[name]) for name in recipe.token_columns()]
             words = kit.tokenizer.count_words(columns)
         return cls(split, as_json(recipe.survey(rows)), words)

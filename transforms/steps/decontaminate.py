@@ -16,7 +16,7 @@ from corpusmill.schemas import limits
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.funnel import CONTAMINATED
-from corpusmill.schemas.manifest import TRAIN
+from corpusmill.schemas.manifest import TRAIN, is_train
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
@@ -82,7 +82,7 @@ class Decontaminate(TextStep, RowStep):
         return {self._asset: data}
 
     def apply(self, batch: Batch, kit: Kit) -> Batch:
-        if batch.split != TRAIN:
+        if not is_train(batch.split):
             return batch
         if self._asset not in _loaded:
             listed, _, data = kit.assets[self._asset].partition(b"\n")

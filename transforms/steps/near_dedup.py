@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.schemas.funnel import NEAR_DUPLICATE
-from corpusmill.schemas.manifest import TRAIN
+from corpusmill.schemas.manifest import is_train
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.steps.dedup import job_rows
@@ -79,7 +79,7 @@ def send_bands(chunk: "Chunk", step: NearDedup, plan: "Plan") -> Iterator[Parcel
     """A chunk's own copies are matched here, so that no bucket gets a million of one key."""
     found = []
     for split, rows, values in step.annotations(chunk):
-        train = split == TRAIN or split in dict(plan.holdouts)
+        train = is_train(split) or split in dict(plan.holdouts)
         ranks = np.repeat(rows | _NEW | _TRAIN * train, BANDS)
         found.append(np.rec.fromarrays([_as_keys(values).ravel(), ranks], _ENTRY))
     if found:

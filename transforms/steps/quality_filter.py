@@ -40,6 +40,9 @@ class QualityFilter(TextStep, RowStep):
         nested = "." in (column or "") and recipe.reading(Reading()).stored
         self._column = None if others or nested else column
 
+    def rewrites(self) -> bool:
+        return self._column is not None and self._filter in ("c4", "web")
+
     def apply(self, batch: Batch, kit: Kit) -> Batch:
         texts = self.recipe.plain_texts(batch)
         verdicts = rules.judge(texts, self._filter, self._settings)

@@ -79,6 +79,10 @@ class RowStep(Step, ABC):
         """The columns that it adds or rewrites. None means any; a filter makes none."""
         return ()
 
+    def rewrites(self) -> bool:
+        """Whether the rows that it keeps may differ from those that it got."""
+        return self.makes() != ()
+
     def check(self, batch: Batch) -> None:
         """Before launch: raises where the first rows of a split show that the step is wrong."""
 

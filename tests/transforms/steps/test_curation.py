@@ -255,6 +255,31 @@ def test_a_row_of_train_gives_way_to_a_row_of_another_split(tmp_path):
     assert kept(build(tmp_path, [middle, PROSE], **options), "test") == [left, right, PROSE]
 
 
+def test_a_tasks_training_split_is_curated_as_train_is(tmp_path):
+    def sentences(name, *texts):
+        ends = {"subj_start": 0, "subj_end": 0, "obj_start": 1, "obj_end": 1}
+        rows = [{"token": text.split(), "relation": "r", **ends} for text in texts]
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return tmp_path / name
+
+    splits = {
+        "ace.train": sentences("a.jsonl", QUESTION, words(1, 20), words(2, 20)),
+        "ace.test": sentences("b.jsonl", words(1, 20)),
+    }
+    steps = {"decontaminate": write(tmp_path / "ev.jsonl", [QUESTION]), "near_dedup": True}
+    manifest = jobs.build(tmp_path, "relations", [], split=splits, **steps).manifest
+    assert manifest.counts.rows_dropped == {"contaminated": 1, "near duplicate": 1}
+    written = {shard.split: shard.records for shard in manifest.shards}
+    assert written == {"ace.train": 1, "ace.test": 1}
+
+
+def test_a_round_trip_refuses_the_filters_that_rewrite_and_takes_the_others(tmp_path):
+    texts = [PROSE + "\nMenu", "Too short."]
+    for name, status, said in ("c4", 2, "rewritten rows"), ("gopher-quality", 0, "1 of 2 rows"):
+        ran = jobs.main("verify", build(tmp_path, texts, filter=name).folder, "--round-trip")
+        assert (ran.returncode, said in ran.stdout + ran.stderr) == (status, True)
+
+
 @pytest.mark.parametrize("recipe", ["chat", "preference", "tag"])
 def test_conversations_and_sentences_are_judged_by_their_words(tmp_path, recipe):
     def row(text):
