@@ -34,7 +34,6 @@ class DropRows(beam.PTransform):
         drops = self._step.drops(chunks, plan) | Apply(work, address_drops, firsts)
         return (
             (chunks | Apply(work, address_chunk), drops)
-            | "Chunks and drops" >> beam.Flatten()
             | "By chunk" >> Exchange(plan)
             | beam.ParDo(DropRowsFn(self._step, plan))
         )

@@ -20,10 +20,11 @@ _MOST_CARRIED = 32 << 10
 
 
 class Exchange(beam.PTransform):
-    """Lists of (key, bytes) in; (key, an iterable of its bytes in no order) out.
+    """Lists of (key, bytes) in, from one collection or a tuple of them; (key, an iterable of
+    its bytes in no order) out.
 
-    The local runner holds all that crosses a GroupByKey in one process's memory. So
-    there the bytes wait in files, as do the lists of their places, and what crosses is
+    The local runner holds all that crosses a GroupByKey or a Flatten in one process's memory.
+    So there the bytes wait in files, as do the lists of their places, and what crosses is
     one reference for each sender and route, however many keys there are.
 
     A cluster carries the bytes, but for large parcels, which wait in files there too: Flink
@@ -36,10 +37,14 @@ class Exchange(beam.PTransform):
         super().__init__()
         self._plan, self._folder = plan, folder
 
-    def expand(self, parcels: beam.PCollection) -> beam.PCollection:
+    def expand(self, given: beam.PCollection | tuple[beam.PCollection, ...]) -> beam.PCollection:
         work, folder = self._plan.work, self._plan.path(self._folder)
         send, receive = (spill, fetch) if self._plan.local else (post, collect)
-        keyed = parcels | Apply(work, send, folder) | "Key" >> beam.Map(_pair)
+        sent = [
+            parcels | f"Send {n}" >> Apply(work, send, folder) | f"Key {n}" >> beam.Map(_pair)
+            for n, parcels in enumerate(given if isinstance(given, tuple) else [given])
+        ]
+        keyed = sent | beam.Flatten() if len(sent) > 1 else sent[0]
         return keyed | beam.GroupByKey() | Apply(work, receive, folder)
 
 

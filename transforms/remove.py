@@ -39,13 +39,11 @@ class RewriteDataset(beam.PTransform):
         files = start | Apply(work, list_entries, plan) | beam.Reshuffle()
         both = (
             (files | Apply(work, send_pieces, plan), start | Apply(work, address_shards, plan))
-            | "Pieces and shards" >> beam.Flatten()
             | "By shard" >> Exchange(plan, "removing")
             | Apply(work, rewrite_shard, plan).with_outputs("shards", main="pieces")
         )
         entries = (
             (both.pieces, files | Apply(work, address_entries))
-            | "Pieces and files" >> beam.Flatten()
             | "By file" >> Exchange(plan, "removing")
             | Apply(work, rewrite_entries, plan, beam.pvalue.AsList(both.shards))
         )

@@ -64,7 +64,7 @@ class Dedup(CorpusStep):
             rows = beam.pvalue.AsSingleton(chunks | Apply(plan.work, job_rows))
             files = chunks.pipeline | beam.Create(pairs)
             earlier = files | Apply(plan.work, send_earlier_keys, plan, rows)
-            keys = (keys, earlier) | "All keys" >> beam.Flatten()
+            keys = keys, earlier
         buckets = keys | "By key" >> Exchange(plan)
         return buckets | Apply(plan.work, find_repeats, self, plan)
 

@@ -63,7 +63,7 @@ class NearDedup(TextStep, CorpusStep):
             rows = beam.pvalue.AsSingleton(chunks | Apply(plan.work, job_rows))
             files = chunks.pipeline | beam.Create(stored)
             earlier = files | Apply(plan.work, send_earlier_bands, plan, rows)
-            keys = (keys, earlier) | "All bands" >> beam.Flatten()
+            keys = keys, earlier
         return (
             keys
             | "By band" >> Exchange(plan)
