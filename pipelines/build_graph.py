@@ -9,22 +9,18 @@ from corpusmill.transforms.checkpoint import checkpoint, without_tokens
 from corpusmill.transforms.drop import DropRows
 from corpusmill.transforms.ledger import WriteLedger
 from corpusmill.transforms.mix import Mix
-from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.publish import Publish
 from corpusmill.transforms.remove import RewriteDataset
 from corpusmill.transforms.serialize import PlanBlocks, Serialize
 from corpusmill.transforms.shuffle import Shuffle
+from corpusmill.transforms.stage import PlanTransform
 from corpusmill.transforms.staging.parts import Part
 from corpusmill.transforms.tokenize import Tokenize
 from corpusmill.transforms.write import WriteShards
 
 
-class Build(beam.PTransform):
+class Build(PlanTransform):
     """Parts of the input in; the id of the published build out."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[str]:
         plan, numbers = self._plan, count(1)

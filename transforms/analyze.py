@@ -14,7 +14,7 @@ from corpusmill import storage
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.recipes.recipe import Recipe
-from corpusmill.transforms.stage import Apply, Gather, Stage
+from corpusmill.transforms.stage import Apply, Gather, PlanTransform, Stage
 from corpusmill.transforms.staging.chunks import Chunk, serialized
 from corpusmill.transforms.staging.facts import needs_vocabulary, settle
 from corpusmill.transforms.staging.tally import Facts, Tally
@@ -30,15 +30,11 @@ class Surveyed(NamedTuple):
     surveys: bytes  # with their splits, as compressed JSON
 
 
-class Analyze(beam.PTransform):
+class Analyze(PlanTransform):
     """Chunks in; one Facts out, with the vocabulary and the labels, for use as a side input.
 
     In a large job the workers read the surveys and add up the words.
     """
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(self, chunks: beam.PCollection[Chunk]) -> beam.PCollection[Facts]:
         plan, work, known = self._plan, self._plan.work, [chunks]

@@ -13,7 +13,7 @@ from corpusmill.schemas import ledger
 from corpusmill.schemas.manifest import LedgerFile
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather
+from corpusmill.transforms.stage import Apply, Gather, PlanTransform
 from corpusmill.transforms.staging import files
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.entries import Fates, make_entries
@@ -28,12 +28,8 @@ _CHUNK, _PIECES, _FATES = b"C", b"P", b"F"
 Known = Chunk | StagedBlock | BlockSummary | Rewritten
 
 
-class WriteLedger(beam.PTransform):
+class WriteLedger(PlanTransform):
     """Chunks, blocks in their last order, and block summaries in; the staged files out."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(self, known: tuple[beam.PCollection, ...]) -> beam.PCollection[LedgerFile]:
         plan, work = self._plan, self._plan.work

@@ -13,7 +13,7 @@ from corpusmill.schemas.counts import NOT_SAMPLED, REPEATED_ROWS, REPEATED_TOKEN
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.drop import without_rows
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather
+from corpusmill.transforms.stage import Apply, Gather, PlanTransform
 from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter
 from corpusmill.transforms.staging.interleaving import Window, divide_windows, load_window
 from corpusmill.transforms.staging.rows import ROW, Prepared, own_columns
@@ -30,16 +30,12 @@ class Drawn:
     epochs: list[Chunk]  # what it gives to train in each epoch
 
 
-class Mix(beam.PTransform):
+class Mix(PlanTransform):
     """Chunks in; two collections of chunks out.
 
     The first has the same rows in input order, with the sample and the repeats counted. The
     second has the rows as they are to be written, and no counts.
     """
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(
         self, chunks: beam.PCollection[Chunk]

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -33,7 +33,7 @@ from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.input_digests import with_digests
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.read import list_inputs
-from corpusmill.transforms.stage import Apply, Gather, Stage, batches
+from corpusmill.transforms.stage import Apply, Gather, batches
 from corpusmill.transforms.staging.checkpoints import FOLDER, Kept, Saved, spent_files
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.parts import check_unchanged
@@ -62,7 +62,7 @@ class Publish(beam.PTransform):
     def expand(self, summaries: tuple[beam.PCollection, ...]) -> beam.PCollection[str]:
         plan, work, facts = self._plan, self._plan.work, beam.pvalue.AsSingleton(self._facts)
         if not plan.large:
-            return summaries | Gather() | beam.ParDo(PublishFn(plan), facts)
+            return summaries | Gather() | Apply(work, publish_at_once, facts, plan)
         # The facts come once every input has been read.
         inputs = self._facts | Apply(work, list_inputs, plan) | "Share inputs" >> beam.Reshuffle()
         checked = inputs | Apply(work, check_inputs)
@@ -79,15 +79,10 @@ class Publish(beam.PTransform):
         )
 
 
-class PublishFn(Stage):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan.work)
-        self._plan = plan
-
-    def run(self, summaries: Iterable[Summary], facts: Facts) -> Iterator[str]:
-        plan, make = self._plan, _maker(list(summaries), self._plan, facts)
-        commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=plan.build > 0)
-        yield plan.launch
+def publish_at_once(summaries: list[Summary], facts: Facts, plan: Plan) -> Iterator[str]:
+    make = _maker(summaries, plan, facts)
+    commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=plan.build > 0)
+    yield plan.launch
 
 
 def check_inputs(inputs: list[Input]) -> list[None]:

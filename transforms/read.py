@@ -9,19 +9,15 @@ import apache_beam as beam
 from corpusmill.runners import events
 from corpusmill.schemas.manifest import Input
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, batches
+from corpusmill.transforms.stage import Apply, Gather, PlanTransform, batches
 from corpusmill.transforms.staging.parts import Part, divide, splittable_paths
 
 READING = "Reading"
 Ranged = tuple[str | None, str]  # the source and the path of a file that can be read by ranges
 
 
-class PlanParts(beam.PTransform):
+class PlanParts(PlanTransform):
     """The parts of the plan's inputs, shared out among the workers."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection[Part]:
         plan, work = self._plan, self._plan.work

@@ -16,7 +16,7 @@ from corpusmill.schemas.manifest import Build, Manifest
 from corpusmill.schemas.tfrecord.tfds import tfds_files
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather
+from corpusmill.transforms.stage import Apply, Gather, PlanTransform
 from corpusmill.transforms.staging import rewriting
 from corpusmill.transforms.staging.rewriting import Rewritten, RewrittenShard
 from corpusmill.transforms.staging.versions import versions
@@ -26,12 +26,8 @@ REWRITING = "Rewriting"
 _PLACED = np.dtype([("shard", "<i8"), ("piece", PIECE)])
 
 
-class RewriteDataset(beam.PTransform):
+class RewriteDataset(PlanTransform):
     """Nothing in; the rewritten shards and ledger files out, which are staged."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection[Rewritten]:
         plan, work = self._plan, self._plan.work
@@ -50,12 +46,8 @@ class RewriteDataset(beam.PTransform):
         return (both.shards, entries) | "Rewritten" >> beam.Flatten()
 
 
-class Remove(beam.PTransform):
+class Remove(PlanTransform):
     """The whole of `remove`. Gives the id of the build that notes it."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection[str]:
         plan = self._plan

@@ -16,7 +16,7 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.ledger import PIECE
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather
+from corpusmill.transforms.stage import Apply, Gather, PlanTransform
 from corpusmill.transforms.staging.payloads import StagedBlock
 from corpusmill.transforms.staging.shaping import random_for
 from corpusmill.transforms.steps.helpers.buckets import Parcels
@@ -26,12 +26,8 @@ _HEADER = struct.Struct("<qqq")  # the block's number, and how many records and 
 _TAKEN = 4 << 20
 
 
-class Shuffle(beam.PTransform):
+class Shuffle(PlanTransform):
     """Staged blocks in; blocks of the same records out, in a seeded order within each split."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
 
     def expand(self, blocks: beam.PCollection[StagedBlock]) -> beam.PCollection[StagedBlock]:
         plan, work = self._plan, self._plan.work

@@ -1,13 +1,24 @@
 """What every stage of a job is made of."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import apache_beam as beam
 
 from corpusmill import storage
 from corpusmill.runners import failure
 from corpusmill.schemas.counts import Counts
+
+if TYPE_CHECKING:
+    from corpusmill.transforms.plan import Plan
+
+
+class PlanTransform(beam.PTransform):
+    """A part of a job's graph that needs only the plan."""
+
+    def __init__(self, plan: "Plan") -> None:
+        super().__init__()
+        self._plan = plan
 
 
 class Stage(beam.DoFn):
