@@ -20,7 +20,13 @@ from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
 from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
-from corpusmill.transforms.recipes.helpers.labels.numbering import UNLABELLED, Labels, reject_labels
+from corpusmill.transforms.recipes.helpers.labels.numbering import (
+    UNLABELLED,
+    allowed_labels,
+    reject_labels,
+    settle_labels,
+    stored_labels,
+)
 from corpusmill.transforms.recipes.helpers.labels.sources import FOLDER, label_columns, read_labels
 from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit, tokens_admitted
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
@@ -103,22 +109,14 @@ class Classify(Recipe, TokenizerOptions):
         rows = {"text": kit.tokenizer.encode(batch.texts(self.text), batch.counts)}
         for name, column in self._sources.items():
             labels, from_folder = read_labels(batch, column)
-            reject_labels(
-                labels, batch.reject, self._allowed(name, kit), unlabelled=self.unlabelled
-            )
+            allowed = allowed_labels(name, self._files, kit)
+            reject_labels(labels, batch.reject, allowed, unlabelled=self.unlabelled)
             rows[_staged(name)] = labels
             if column is None:
                 rows["from_folder"] = lists.from_numpy(from_folder.view(np.uint8))
                 batch.counts.note(_FROM_FOLDER, from_folder.sum())
         batch.drop(lists.lengths(rows["text"]) == 0, EMPTY)
         return pa.table(rows)
-
-    def _allowed(self, name: str, kit: Kit) -> list[Labels]:
-        """What is known before the first pass, so that a bad label fails it at once."""
-        if kit.facts:
-            return [_labels(name, kit)]
-        names = self._files.names(name, kit.assets)
-        return Labels.readings(names) if names else []
 
     def survey(self, rows: pa.Table) -> Any:
         labels = [survey_labels(rows[_staged(name)]) for name in self._sources]
@@ -138,12 +136,7 @@ class Classify(Recipe, TokenizerOptions):
             )
         settled, notices = {}, []
         for name, counted in label_counts.items():
-            if kit.facts:
-                labels = _labels(name, kit).grown(counted.rows)
-            elif names := self._files.names(name, kit.assets):
-                labels = Labels.listed(names, counted.rows)
-            else:
-                labels = Labels.found(counted.rows)
+            labels = settle_labels(name, counted.rows, self._files, kit)
             labels = labels.leaving_out(self.unlabelled)
             settled[name] = msgspec.to_builtins(labels)
             notices += counted.notices(labels, adding=bool(kit.facts))
@@ -160,13 +153,13 @@ class Classify(Recipe, TokenizerOptions):
         return Schema((*labels, self._ids), self.proto)
 
     def assets(self, kit: Kit) -> dict[str, bytes]:
-        files = {file_name(name): _labels(name, kit).as_file() for name in self._sources}
+        files = {file_name(name): stored_labels(name, kit).as_file() for name in self._sources}
         return {name: data for name, data in files.items() if data}
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         ids = {}
         for name in self._sources:
-            labels, column = _labels(name, kit), block.rows[_staged(name)]
+            labels, column = stored_labels(name, kit), block.rows[_staged(name)]
             ids[name] = labels.ids(column)
             if ids[name].min() < 0:
                 reject_labels(column, block.reject, [labels], unlabelled=self.unlabelled)
@@ -180,7 +173,7 @@ class Classify(Recipe, TokenizerOptions):
         return list(kit.facts["notices"])
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
-        labels = {name: _labels(name, kit) for name in self._sources}
+        labels = {name: stored_labels(name, kit) for name in self._sources}
         for records in span.records:
             names = {
                 name: each.decode(lists.values(records[name])) for name, each in labels.items()
@@ -190,18 +183,14 @@ class Classify(Recipe, TokenizerOptions):
     def originals(self, batch: Batch, kit: Kit) -> pa.Table:
         rows = {"text": batch.strings(self.text)}
         for name, column in self._sources.items():
-            labels = _labels(name, kit)
+            labels = stored_labels(name, kit)
             rows[name] = labels.decode(labels.ids(read_labels(batch, column)[0]))
         return pa.table(rows)
 
     def describe(self, records: Records, kit: Kit) -> dict[str, list[str]]:
-        names = {n: _labels(n, kit).decode(lists.values(records[n])) for n in self._sources}
+        names = {n: stored_labels(n, kit).decode(lists.values(records[n])) for n in self._sources}
         return {name: list(map(str, each.to_pylist())) for name, each in names.items()}
 
 
 def _staged(name: str) -> str:
     return f"label {name}"
-
-
-def _labels(name: str, kit: Kit) -> Labels:
-    return Labels.of(kit.facts.get("labels", {}).get(name))

@@ -4,8 +4,9 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
@@ -21,6 +22,8 @@ from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.tokenizers import load_tokenizer
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer, TokenizerOptions
+
+T = TypeVar("T")
 
 SOURCE_ROW = "_row"  # see `Recipe.prepare`
 MORE = "_more"  # see `Recipe.unshape`
@@ -295,6 +298,15 @@ class Recipe(Analyzing, Tracing, Options):
 
         It accounts for each row and token with `block.write` and `block.drop`.
         """
+
+
+def read_facts(stored: Any, kind: type[T], noun: str) -> T:
+    """Some of a manifest's facts, as that type. `noun` names them in the error."""
+    try:
+        return msgspec.convert(stored, kind)
+    except msgspec.ValidationError as error:
+        what = f"the manifest's {noun} are damaged: {error}"
+        raise DataError(what, "Restore the manifest from a copy.") from None
 
 
 def misfit(expected: str, why: str) -> DataError:

@@ -21,7 +21,12 @@ from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
 from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
-from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, reject_listed_labels
+from corpusmill.transforms.recipes.helpers.labels.numbering import (
+    allowed_labels,
+    reject_listed_labels,
+    settle_labels,
+    stored_labels,
+)
 from corpusmill.transforms.recipes.helpers.sequences import (
     TOO_LONG,
     TRUNCATED_ROWS,
@@ -99,8 +104,7 @@ class Tag(Recipe, TokenizerOptions):
             "pieces": lists.from_lengths(lists.lengths(pieces).astype(np.int32), counts),
             "tags": lists.from_lengths(as_strings(list(chain.from_iterable(tags))), counts),
         }
-        names = self._files.names(LABELS, kit.assets)
-        allowed = [_labels(kit)] if kit.facts else Labels.readings(names) if names else []
+        allowed = allowed_labels(LABELS, self._files, kit)
         reject_listed_labels(rows["tags"], batch.reject, allowed, "tag")
         return pa.table(rows)
 
@@ -111,12 +115,7 @@ class Tag(Recipe, TokenizerOptions):
         counted = LabelCounts("the tags' column")
         for split, survey in surveys:
             counted.add(split, survey)
-        if kit.facts:
-            labels = _labels(kit).grown(counted.rows)
-        elif names := self._files.names(LABELS, kit.assets):
-            labels = Labels.listed(names, counted.rows)
-        else:
-            labels = Labels.found(counted.rows, first="O")
+        labels = settle_labels(LABELS, counted.rows, self._files, kit, first="O")
         return {
             "labels": {LABELS: msgspec.to_builtins(labels)},
             "special_ids": kit.facts.get("special_ids") or special_ids(kit),
@@ -124,7 +123,7 @@ class Tag(Recipe, TokenizerOptions):
         }
 
     def assets(self, kit: Kit) -> dict[str, bytes]:
-        names = _labels(kit).as_file()
+        names = stored_labels(LABELS, kit).as_file()
         return {file_name(LABELS): names} if names else {}
 
     def notices(self, counts: Counts, kit: Kit) -> list[str]:
@@ -143,7 +142,7 @@ class Tag(Recipe, TokenizerOptions):
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         before, after = kit.facts["special_ids"]
-        tags, labels = lists.whole(block.rows["tags"]), _labels(kit)
+        tags, labels = lists.whole(block.rows["tags"]), stored_labels(LABELS, kit)
         reject_listed_labels(tags, block.reject, [labels], "tag")
         pieces = lists.values(block.rows["pieces"])
         words = self._admit(block, pieces, (self.length or np.inf) - len(before) - len(after))
@@ -190,11 +189,16 @@ class Tag(Recipe, TokenizerOptions):
         ids = kit.tokenizer.numericalize(lists.whole(rows[IDS])).flatten()
         tags = lists.whole(rows["tags"])
         pieces = lists.from_lengths(ids, lists.values(rows["pieces"]))
-        return _decoded(pieces, _labels(kit).ids(tags.flatten()), lists.offsets(tags), kit)
+        return _decoded(
+            pieces, stored_labels(LABELS, kit).ids(tags.flatten()), lists.offsets(tags), kit
+        )
 
 
 def _decoded(pieces: pa.Array, tags: np.ndarray, bounds: np.ndarray, kit: Kit) -> pa.Table:
-    columns = {"words": decode_words(pieces, kit.tokenizer), "tags": _labels(kit).decode(tags)}
+    columns = {
+        "words": decode_words(pieces, kit.tokenizer),
+        "tags": stored_labels(LABELS, kit).decode(tags),
+    }
     return pa.table({name: lists.from_offsets(each, bounds) for name, each in columns.items()})
 
 
@@ -205,7 +209,3 @@ def _between(
     places = np.repeat([bounds[:-1], bounds[1:]], [len(before), len(after)], axis=0).T.ravel()
     framed = np.insert(values.astype(np.int64), places, np.tile(before + after, len(bounds) - 1))
     return lists.from_lengths(framed, np.diff(bounds) + len(before) + len(after))
-
-
-def _labels(kit: Kit) -> Labels:
-    return Labels.of(kit.facts.get("labels", {}).get(LABELS))

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 
-import msgspec
 import pyarrow as pa
 
 from corpusmill.schemas.errors import DataError
@@ -30,6 +29,7 @@ from corpusmill.transforms.recipes.helpers.conversations.template import (
     common_start,
 )
 from corpusmill.transforms.recipes.helpers.conversations.tokens import ESCAPE, SpecialTokens, any_of
+from corpusmill.transforms.recipes.recipe import read_facts
 
 START, END = "start", "end"  # stand for a role before the first message, and after the last
 MESSAGES = pa.large_list(pa.struct({"role": pa.large_string(), "content": pa.large_string()}))
@@ -119,11 +119,7 @@ def _joints_in(
 
 class Parser:
     def __init__(self, facts: object) -> None:
-        try:
-            self._joints = msgspec.convert(facts, dict[str, dict[str, str]])
-        except msgspec.ValidationError as error:
-            what = f"the manifest's joints are damaged: {error}"
-            raise DataError(what, "Restore the manifest from a copy.") from None
+        self._joints = read_facts(facts, dict[str, dict[str, str]], "joints")
         self._patterns = {role: _pattern(joints) for role, joints in self._joints.items()}
 
     def messages(self, text: str) -> list[dict[str, str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -13,7 +13,8 @@ from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError, suggest
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.readers.batch import Problem
-from corpusmill.transforms.recipes.helpers.labels.files import write_names
+from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, write_names
+from corpusmill.transforms.recipes.recipe import Kit, read_facts
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,18}")
 UNLABELLED = "rows with no label"  # a note
@@ -30,14 +31,6 @@ class Labels(msgspec.Struct, dict=True):
     by_value: bool = False  # the input holds the ids, not the names
     given: bool = False  # the names came from --labels
     unlabelled: str | msgspec.UnsetType = msgspec.UNSET  # the value that is stored as -1
-
-    @classmethod
-    def of(cls, facts: Any) -> Self:
-        try:
-            return msgspec.convert(facts, cls)
-        except msgspec.ValidationError as error:
-            what = f"the manifest's labels are damaged: {error}"
-            raise DataError(what, "Restore the manifest from a copy.") from None
 
     @classmethod
     def named(cls, names: Sequence[str]) -> Self:
@@ -136,6 +129,29 @@ class Labels(msgspec.Struct, dict=True):
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names) if name}
+
+
+def stored_labels(name: str, kit: Kit) -> Labels:
+    """One feature's, from the fact "labels"."""
+    return read_facts(kit.facts.get("labels", {}).get(name), Labels, "labels")
+
+
+def allowed_labels(name: str, files: LabelFiles, kit: Kit) -> list[Labels]:
+    """What is known before the first pass, so that a bad label fails it at once."""
+    if kit.facts:
+        return [stored_labels(name, kit)]
+    names = files.names(name, kit.assets)
+    return Labels.readings(names) if names else []
+
+
+def settle_labels(
+    name: str, seen: Mapping[str, int], files: LabelFiles, kit: Kit, first: str | None = None
+) -> Labels:
+    """Those of the dataset that is added to, or else of --labels, or else of the rows."""
+    if kit.facts:
+        return stored_labels(name, kit).grown(seen)
+    names = files.names(name, kit.assets)
+    return Labels.listed(names, seen) if names else Labels.found(seen, first)
 
 
 def reject_labels(

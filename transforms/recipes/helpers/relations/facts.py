@@ -17,7 +17,7 @@ from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCount
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels
 from corpusmill.transforms.recipes.helpers.relations.entity_pairs import NEGATIVE, READY
 from corpusmill.transforms.recipes.helpers.relations.sentence import UNTYPED
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.recipe import Kit, read_facts
 
 NO_RELATION = "no_relation"  # the class of negatives, where the input has none
 # What corpora call the no-relation class, in letters alone, from the surest name down.
@@ -35,11 +35,7 @@ class Facts(msgspec.Struct):
 
     @classmethod
     def of(cls, kit: Kit) -> Self:
-        try:
-            return msgspec.convert(kit.facts, cls)
-        except msgspec.ValidationError as error:
-            what = f"the manifest's facts are damaged: {error}"
-            raise DataError(what, "Restore the manifest from a copy.") from None
+        return read_facts(kit.facts, cls, "facts")
 
     @property
     def names_tasks(self) -> bool:
