@@ -11,6 +11,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from corpusmill.schemas.scrambling import scramble
+
 _ROUNDS = 8
 _WEIGHT_BITS = 30
 
@@ -54,21 +56,14 @@ class Order:
         size = self.sizes[dataset]
         epochs, numbers = (each.astype(np.uint64) for each in np.divmod(draws, size))
         digest = hashlib.sha256(f"{self.seed} {dataset}".encode()).digest()
-        keys = _scramble(epochs + np.uint64(int.from_bytes(digest[:8])))
+        keys = scramble(epochs + np.uint64(int.from_bytes(digest[:8])))
         half = max(-(-(size - 1).bit_length() // 2), 2)
         pending = np.arange(len(numbers))
         while len(pending):
             high, low = np.divmod(numbers[pending], 1 << half)
             for turn in range(_ROUNDS):
-                mixed = _scramble(keys[pending] + (low * _ROUNDS + turn))
+                mixed = scramble(keys[pending] + (low * _ROUNDS + turn))
                 high, low = low, high ^ mixed >> 64 - half
             numbers[pending] = high << half | low
             pending = pending[numbers[pending] >= size]
         return numbers
-
-
-def _scramble(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's finalizer."""
-    values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
-    return values ^ values >> 31

@@ -13,6 +13,7 @@ import xxhash
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.scrambling import scramble
 
 _BANDS = 1024
 _SLACK = 0.002  # of a source's tokens: a row is cut where whole rows would miss by more
@@ -39,9 +40,7 @@ class Draw:
 def bands_of(rows: np.ndarray, seed: int) -> np.ndarray:
     """The band of each row's number. Each is 2 or 3% wider than the last, to suit any rate."""
     x = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
-    x += np.uint64(xxhash.xxh3_64_intdigest(str(seed).encode()))
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
+    x = scramble(x + np.uint64(xxhash.xxh3_64_intdigest(str(seed).encode())))
     fraction, exponent = np.frexp((x >> np.uint64(32)) | np.uint64(1))
     return (exponent - 1) * 32 + (fraction * 64).astype(np.int64) - 32
 

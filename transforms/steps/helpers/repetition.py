@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corpusmill.transforms.steps.helpers.words import Words, mix
+from corpusmill.schemas.scrambling import scramble
+from corpusmill.transforms.steps.helpers.words import Words
 
 
 def repeated_pieces(pieces: Sequence[str]) -> tuple[int, int]:
@@ -24,11 +25,11 @@ def repeated_ngrams(words: Words, top: range, longest: int) -> dict[int, np.ndar
     rows = np.append(words.rows, np.full(longest, -1))
     bounds = np.searchsorted(words.rows, np.arange(words.texts + 1))
     starts = np.arange(len(words.rows))
-    hashes = words.hashes + mix(words.rows.astype(np.uint64))
+    hashes = words.hashes + scramble(words.rows.astype(np.uint64))
     for n in range(2, longest + 1):
         whole = rows[starts + n - 1] == rows[starts]
         starts = starts[whole]
-        hashes = mix(hashes[whole]) + words.hashes[starts + n - 1]
+        hashes = scramble(hashes[whole]) + words.hashes[starts + n - 1]
         _, first, which, counts = np.unique(hashes, True, True, True)
         sizes = before[starts + n] - before[starts]
         if n in top:

@@ -11,6 +11,8 @@ from functools import cache
 import numpy as np
 import regex
 
+from corpusmill.schemas.scrambling import scramble
+
 # The classes of a character, as bits. A word's `classes` are the union of its characters'.
 SPACE, LETTER, DIGIT, UNSPACED, ACCENT, SYMBOL, PUNCTUATION, _SEEN = (1 << n for n in range(8))
 _PATTERNS = {
@@ -74,13 +76,6 @@ def plain_words(texts: Sequence[str], *, numbers: bool) -> Words:
     return _words(folded, _split_plain if numbers else _split_without_numbers)
 
 
-def mix(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's finalizer: each bit of a uint64 comes to depend on all the others."""
-    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
-    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
-    return values ^ (values >> 31)
-
-
 def _fold(text: str) -> str:
     """By short pieces, since normalizing a run of accents takes quadratic time."""
     pieces = (text[at : at + 512] for at in range(0, len(text), 512))
@@ -100,7 +95,7 @@ def _words(texts: Sequence[str], split: Callable[[np.ndarray], _Split]) -> Words
         found.append(
             (
                 np.array(rows, np.int32)[owners],
-                mix((sums[stops - 1] - sums[starts - 1]) * inverses[starts]),
+                scramble((sums[stops - 1] - sums[starts - 1]) * inverses[starts]),
                 (stops - starts).astype(np.int32),
                 np.bitwise_or.reduceat(_classes(codes), spans)[::2],
             )
