@@ -89,8 +89,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         status: Any = "added" if base else "built"
         return Outcome(status, manifest, notices + manifest.builds[-1].notices, job_id)
     if wait and not launch.makes_template:
-        what = "the runner says that the job is done, but it published nothing here"
-        raise CorpusmillError(what, "Check that the workers see this folder.", file=folder)
+        raise session.unpublished()
     return Outcome("submitted", None, notices, job_id)
 
 

@@ -64,7 +64,7 @@ def _kept(source: Source) -> Iterator[tuple[str, str]]:
         for stored in dataset.manifest.stored():
             yield dataset.path(stored), "a file of the dataset"
         for given in dataset.manifest.inputs:
-            for original in filter(None, (given, given.twin)):
+            for original in given.files:
                 yield original.path, "an input of the dataset"
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.pending import last_build
 from corpusmill.pipelines.job import Job
 from corpusmill.runners.code import code_digest
 from corpusmill.runners.launch import Launch
@@ -136,7 +137,7 @@ def plan_launch(
     launch: Launch,
 ) -> Plan:
     """The whole plan, with its files in the work folder."""
-    after = previous.builds[-1].id if previous else None
+    after = last_build(previous)
     base = None if job.overwrite else previous
     options, size = job.deciding(), text_size(inputs)
     spec = materials.spec.model_dump() if materials.spec else None

@@ -26,11 +26,10 @@ def plan_refresh(
     The dataset has the present paths of the `same` files.
     """
     check_removable(dataset)
-    book, manifest = Ledger(dataset), dataset.manifest
+    book = Ledger(dataset)
     edited = {before.path for before, _ in changed}
-    for build, read in zip(manifest.builds, manifest.inputs_by_build(), strict=True):
-        if build.ledger is None and any(each.path in edited for each in read):
-            raise book.missing()
+    if book.lacks_input(edited.__contains__):
+        raise book.missing()
     at_hand, paths = {now.path for _, now in same if not now.removed}, set(edited)
     while True:
         choice = choose(book, [ByFile(frozenset(paths))])

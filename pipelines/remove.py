@@ -19,7 +19,6 @@ from corpusmill.pipelines.choosing import Choice, check_removable, choose
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.counts import BAD_ROW
-from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.ledger import REMOVED, WRITTEN, Runs
 from corpusmill.schemas.manifest import ASSETS, KEYS, REJECTS, STATE
 from corpusmill.schemas.wording import counted, some
@@ -75,8 +74,7 @@ def run_removal(
             modules=modules_of(dataset.recipe, ()),
         )
         if session.outcome() is None:
-            what = "the runner says that the job is done, but it published nothing here"
-            raise CorpusmillError(what, "Check that the workers see this folder.", file=folder)
+            raise session.unpublished()
     return Removed(choice, notices)
 
 
@@ -95,11 +93,8 @@ def _choose(book: Ledger, ids: Sequence[str], files: Sequence[str]) -> tuple[Cho
     if book.gaps and not book.files:
         raise book.missing()
     places = [ByFile.parse(each, dataset) for each in files]
-    for build, read in zip(
-        dataset.manifest.builds, dataset.manifest.inputs_by_build(), strict=True
-    ):
-        if build.ledger is None and any(place.covers(x.path) for place in places for x in read):
-            raise book.missing()
+    if any(book.lacks_input(place.covers) for place in places):
+        raise book.missing()
     queries: list[ById | ByFile] = [*places, *([trace.by_id(book, list(ids))] if ids else [])]
     unseen_ids, unseen = set(ids), list(places)
 

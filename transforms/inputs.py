@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from corpusmill import storage
-from corpusmill.dataset.dataset import Dataset, read_manifest
+from corpusmill.dataset.dataset import Dataset, has_manifest, read_manifest
 from corpusmill.dataset.record_files import split_in_name
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
@@ -228,7 +228,7 @@ def _refuse_managed_folder(path: str, root: str) -> None:
             raise DataError(what, fix, file=storage.join(root, path[: found.start()]).rstrip("/"))
     if path.endswith(".json"):
         folder, _, name = storage.join(root, path).rpartition("/")
-        if name == PENDING or (name == MANIFEST and _has_manifest(folder)):
+        if name == PENDING or (name == MANIFEST and has_manifest(folder)):
             what = "this is a corpusmill dataset, among the files of an INPUT"
             fix = "To read it, give its folder as an INPUT of its own."
             if "/" in path:
@@ -260,16 +260,10 @@ def _refuse_output_files(inputs: Sequence[Input], output: str) -> None:
             raise UsageError("this input is a file of the output dataset", _NEW_FOLDER, file=path)
 
 
-def _has_manifest(folder: str) -> bool:
-    """Other tools write a manifest.json too."""
-    path = storage.join(folder, MANIFEST)
-    return bool(storage.stat(path)) and b'"format_version"' in storage.read_bytes(path, 0, 32)
-
-
 def _dataset(folder: str) -> Dataset | None:
     if _WILD.search(folder) and not os.path.isdir(folder):
         return None
-    ours = _has_manifest(folder) or storage.stat(storage.join(folder, PENDING))
+    ours = has_manifest(folder) or storage.stat(storage.join(folder, PENDING))
     return Dataset.find(folder) if ours else None
 
 

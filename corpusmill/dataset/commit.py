@@ -57,6 +57,10 @@ class Session:
                 return manifest.model_copy(update={"builds": builds})
         raise _rival_won(self.folder)
 
+    def unpublished(self) -> CorpusmillError:
+        what = "the runner says that the job is done, but it published nothing here"
+        return CorpusmillError(what, "Check that the workers see this folder.", file=self.folder)
+
 
 @contextlib.contextmanager
 def writing(folder: str, notices: list[str], *, overwrite: bool = False) -> Iterator[Session]:

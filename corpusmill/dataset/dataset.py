@@ -18,6 +18,7 @@ from corpusmill.transforms.containers import TFRECORD
 if TYPE_CHECKING:
     from corpusmill.transforms.recipes.recipe import Kit, Recipe
 
+RESTORE = "Restore it from a copy, or build the dataset again."
 # An addition replaces these, and no record is read from them.
 _SUMMARIES = (REJECTS, "dataset_info.json", "features.json")
 
@@ -39,8 +40,7 @@ class Assets(Mapping[str, bytes]):
                     data = storage.read_bytes(path)
                     if hashlib.sha256(data).hexdigest() != file.sha256:
                         what = "the file has changed since it was written"
-                        fix = "Restore it from a copy, or build the dataset again."
-                        raise DataError(what, fix, file=path)
+                        raise DataError(what, RESTORE, file=path)
                 return data
         raise KeyError(name)
 
@@ -146,3 +146,9 @@ def _path(folder: str, staged: str | None, file: StoredFile) -> str:
 def read_manifest(folder: str) -> Manifest | None:
     path = storage.join(folder, MANIFEST)
     return Manifest.from_bytes(storage.read_bytes(path), path) if storage.stat(path) else None
+
+
+def has_manifest(folder: str) -> bool:
+    """Other tools write a manifest.json too."""
+    path = storage.join(folder, MANIFEST)
+    return bool(storage.stat(path)) and b'"format_version"' in storage.read_bytes(path, 0, 32)

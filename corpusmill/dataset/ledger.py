@@ -12,14 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpusmill import storage
-from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.dataset import RESTORE, Dataset
 from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import LedgerFile
 
 T = TypeVar("T")
 
-RESTORE = "Restore it from a copy, or build the dataset again."
 _THREADS = 8
 
 
@@ -58,6 +57,12 @@ class Ledger:
         old = all(build.versions is None for build in lacking.values())
         why = "format 1 kept none" if old else "--no-ledger was given"
         return f"{named} no ledger, since {why}"
+
+    def lacks_input(self, wanted: Callable[[str], bool]) -> bool:
+        """Whether a build that has no ledger read a file whose path is wanted."""
+        manifest = self.dataset.manifest
+        builds = zip(manifest.builds, manifest.inputs_by_build(), strict=True)
+        return any(wanted(x.path) for build, read in builds if build.ledger is None for x in read)
 
     def missing(self) -> UsageError:
         fix = "Build the dataset again with --overwrite, and without --no-ledger."

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.dataset.dataset import Dataset
-from corpusmill.dataset.ledger import RESTORE, Ledger
+from corpusmill.dataset.dataset import RESTORE, Dataset
+from corpusmill.dataset.ledger import Ledger
 from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.counts import REPEATED_ROWS
 from corpusmill.schemas.errors import DataError

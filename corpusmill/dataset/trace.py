@@ -119,9 +119,8 @@ def no_match(book: Ledger, query: ById | ByFile) -> CorpusmillError:
         fix = f"An id is the whole value of the column {' or '.join(map(repr, _id_columns(book)))}."
         return CorpusmillError(what, fix, file=book.dataset.folder)
     manifest, path = book.dataset.manifest, min(query.paths)
-    for build, inputs in zip(manifest.builds, manifest.inputs_by_build(), strict=True):
-        if build.ledger is None and any(query.covers(each.path) for each in inputs):
-            return book.missing()
+    if book.lacks_input(query.covers):
+        return book.missing()
     if any(query.covers(each.path) for each in manifest.inputs):
         what = "it has no row" if query.line is None else f"no row starts on line {query.line:,}"
         return CorpusmillError(what, "`corpusmill trace --file PATH` lists its rows.", file=path)

@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from corpusmill import storage
-from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.dataset import RESTORE, Dataset
 from corpusmill.dataset.ledger_check import ledger_faults
 from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 from corpusmill.dataset.record_files import RecordSource, named_as_shard
@@ -27,7 +27,6 @@ from corpusmill.transforms.containers import container_class
 from corpusmill.transforms.containers.container import REMOTE_THREADS
 
 _STAGE = "Checking"
-_RESTORE = "Restore it from a copy, or build the dataset again."
 _NUMBERED = re.compile(r"(.*)-(\d+)-of-(\d+)(.*)")
 
 
@@ -126,7 +125,7 @@ class _Checker:
                 hashing.check(shard, file.path)
         if shard and shard.index and shard.index.sha256 != index.hexdigest():
             raise DataError(
-                "the index does not give this shard's records", _RESTORE, file=file.index
+                "the index does not give this shard's records", RESTORE, file=file.index
             )
         return records
 
@@ -135,7 +134,7 @@ def _open(path: str, noun: str) -> BinaryIO:
     try:
         return storage.open_read(path)
     except FileNotFoundError:
-        raise DataError(f"the {noun} is missing", _RESTORE, file=path) from None
+        raise DataError(f"the {noun} is missing", RESTORE, file=path) from None
 
 
 class _Hashing:
@@ -155,9 +154,9 @@ class _Hashing:
             pass
         if self._size != stored.bytes:
             what = f"the file has {self._size:,} bytes, and the manifest says {stored.bytes:,}"
-            raise DataError(what, _RESTORE, file=path)
+            raise DataError(what, RESTORE, file=path)
         if self._digest.hexdigest() != stored.sha256:
-            raise DataError("the file's sha256 is not the manifest's", _RESTORE, file=path)
+            raise DataError("the file's sha256 is not the manifest's", RESTORE, file=path)
 
 
 def _count_faults(dataset: Dataset) -> Iterator[DataError]:
@@ -165,11 +164,11 @@ def _count_faults(dataset: Dataset) -> Iterator[DataError]:
     try:
         manifest.counts.check_balance()
     except CorpusmillError as error:
-        yield DataError(error.what, _RESTORE, file=path)
+        yield DataError(error.what, RESTORE, file=path)
     listed = sum(manifest.splits.values())
     if listed != manifest.counts.records:
         what = f"the counts say {manifest.counts.records:,} records, and the shards have {listed:,}"
-        yield DataError(what, _RESTORE, file=path)
+        yield DataError(what, RESTORE, file=path)
 
 
 def _strays(dataset: Dataset) -> Iterator[DataError]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from corpusmill import storage
-from corpusmill.dataset.dataset import Dataset
+from corpusmill.dataset.dataset import Dataset, has_manifest
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import MANIFEST
 from corpusmill.transforms.containers import TFRECORD
@@ -54,6 +54,5 @@ def _owner(content: Content) -> Dataset | None:
 
 @lru_cache(maxsize=4)
 def _opened(folder: str, manifest: storage.FileInfo) -> Dataset | None:
-    """Other tools write a manifest.json too."""
-    ours = b'"format_version"' in storage.read_bytes(manifest.path, 0, 32)
-    return Dataset.find(folder) if ours else None
+    """`manifest` keeps apart the datasets that have had one folder."""
+    return Dataset.find(folder) if has_manifest(folder) else None
