@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, PositiveInt
 
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN
-from corpusmill.schemas.options import flag_of
+from corpusmill.schemas.options import flag_of, listed
 from corpusmill.transforms.readers.reader import reader_fields
 from corpusmill.transforms.recipes import RECIPES, recipe_class
 from corpusmill.transforms.recipes.recipe import Recipe
@@ -52,14 +52,8 @@ def check_sources(tables: Sequence[Table], recipe: str) -> None:
 
 
 def _feeds_train(table: Table) -> bool:
-    named = (str(each).startswith(f"{TRAIN}=") for each in _values(table, "split"))
+    named = (str(each).startswith(f"{TRAIN}=") for each in listed(table.get("split", [])))
     return bool(table.get("input")) or any(named)
-
-
-def _values(table: Table, key: str) -> list[Any]:
-    """Of a key that takes one value or a list."""
-    found = table.get(key, [])
-    return list(found) if isinstance(found, list | tuple) else [found]
 
 
 def _mixes(kind: type[Recipe]) -> bool:
@@ -100,7 +94,7 @@ def source_options(table: Table, given: Table) -> dict[str, Any]:
     options = {key: value for key, value in given.items() if key not in ("source", "tokens")}
     options |= {key: value for key, value in table.items() if key not in ("name", "weight")}
     for key in "step", "exclude":
-        options[key] = _values(table, key) + _values(given, key)
+        options[key] = [*listed(table.get(key, [])), *listed(given.get(key, []))]
     if not _feeds_train(table):
         options |= {"holdout": (), "holdout_key": None}
     return options

@@ -23,6 +23,7 @@ from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.ledger import REMOVED, REPLACED
 from corpusmill.schemas.manifest import Input
 from corpusmill.schemas.options import flag
+from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.helpers.sequences import UNTRAINED
 from corpusmill.transforms.recipes.recipe import MORE
@@ -181,7 +182,7 @@ def _as_it_is_now(file: Input) -> Input:
 def _listed(rows: dict[str, int], tokens: dict[str, int]) -> str:
     both = ((rows, "row"), (tokens, "token"))
     return ", ".join(
-        f"{count:,} {unit}{'s' * (count != 1)} ({reason})"
+        f"{plural(count, unit)} ({reason})"
         for counts, unit in both
         for reason, count in counts.items()
     )

@@ -6,15 +6,15 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from backports import zstd
 from isal import igzip_lib
 
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.manifest import Compression
 from corpusmill.schemas.tfrecord import framing
 
-Compression = Literal["none", "gzip", "zlib"]  # of a TFRecord file
 SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zlib")
 FAULTS: tuple[Any, ...] = (
     *(OSError, EOFError, zlib.error, igzip_lib.IsalError, lzma.LZMAError, zstd.ZstdError),

@@ -23,7 +23,7 @@ KEYS, STATE = "keys", "state"  # folders of what corpus steps keep between addit
 WORK = "_work"
 TRAIN = "train"
 SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zlib"}
-Compression = Literal["none", "gzip", "zlib"]
+Compression = Literal["none", "gzip", "zlib"]  # of a TFRecord file
 Gone = Literal["removed", "replaced"]  # the fate of a row that `remove` or --refresh took out
 
 

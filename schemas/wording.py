@@ -21,6 +21,7 @@ def counted(count: int, phrase: str) -> str:
     return f"{count:,} {phrase}"
 
 
-def some(names: Sequence[str]) -> str:
-    """The first name, and how many more there are."""
-    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+def some(names: Sequence[str], shown: int = 1) -> str:
+    """The first names, and how many more there are."""
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more

@@ -4,6 +4,7 @@ import contextlib
 import re
 import sys
 from os import environ
+from typing import TextIO
 
 from corpusmill.schemas.errors import CorpusmillError
 
@@ -16,6 +17,10 @@ def visible(text: str) -> str:
     return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def takes_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not environ.get("NO_COLOR") and environ.get("TERM") != "dumb"
+
+
 def notice(text: str) -> None:
     _say("notice", "33", text)
 
@@ -25,8 +30,7 @@ def complain(error: CorpusmillError) -> None:
 
 
 def _say(kind: str, colour: str, text: str) -> None:
-    coloured = sys.stderr.isatty() and not environ.get("NO_COLOR") and environ.get("TERM") != "dumb"
-    label = f"\x1b[1;{colour}m{kind}:\x1b[0m" if coloured else f"{kind}:"
+    label = f"\x1b[1;{colour}m{kind}:\x1b[0m" if takes_colour(sys.stderr) else f"{kind}:"
     tell(" ".join([label, visible(text).strip().replace("\n", "\n  ")]) + "\n")
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas import wire
-from corpusmill.schemas.compression import Compression
 from corpusmill.schemas.errors import DataError
-from corpusmill.schemas.manifest import Shard, StoredFile
+from corpusmill.schemas.manifest import Compression, Shard, StoredFile
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.tfrecord import framing
 from corpusmill.schemas.tfrecord.salvage import Lost

@@ -11,15 +11,16 @@ from typing import Literal, Self
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.record_file import Range, RecordFile, TFRecordFile
-from corpusmill.schemas.compression import Compression, sniff
+from corpusmill.schemas.compression import sniff
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.example.inference import Survey
-from corpusmill.schemas.manifest import WORK
+from corpusmill.schemas.manifest import WORK, Compression
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord import framing, salvage
 from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES
 from corpusmill.schemas.tfrecord.window import Window
+from corpusmill.schemas.wording import some
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.containers.container import RESTORE
 
@@ -86,8 +87,7 @@ class RecordSource:
     @property
     def passed_over_notice(self) -> str:
         names = [path.rpartition("/")[2] for path in self.passed_over]
-        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-        return f"Passed over, for holding no records: {', '.join(names[:3])}{more}"
+        return f"Passed over, for holding no records: {some(names, 3)}"
 
     def read(self, at: int = 0) -> Iterator[Payloads]:
         """The records from number `at` on, counted through all the files."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, model_validator
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import EMPTY, PADDING, Counts
+from corpusmill.schemas.counts import EMPTY, PADDING, SHORT_TAIL, Counts
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
@@ -255,7 +255,7 @@ class Lm(Recipe, TokenizerOptions):
         own = begins & (bounds[:-1] >= 0)
         written = own & (bounds[:-1] < kept)
         block.write(replace(pieces, tokens=tokens(low, low + pieces.size)), rows=written.sum())
-        block.drop(np.flatnonzero(own & ~written), "short tail", tokens=tokens(kept, block.size))
+        block.drop(np.flatnonzero(own & ~written), SHORT_TAIL, tokens=tokens(kept, block.size))
         block.counts.note(PADDING, -kept % self.window)
         block.count_unknown(stream.ids[block.skip : block.skip + kept])
         return kept

@@ -78,7 +78,7 @@ def _add_steps(parser: argparse.ArgumentParser, argv: list[str]) -> None:
 
 def add_modes(parser: argparse.ArgumentParser) -> None:
     for name, text in _MODES.items():
-        parser.add_argument("--" + name.replace("_", "-"), action="store_true", help=text)
+        parser.add_argument(flag(name), action="store_true", help=text)
 
 
 def take_modes(values: dict[str, Any]) -> set[str]:

@@ -4,9 +4,10 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from os import environ
 
 from rich.cells import cell_len, chop_cells
+
+from corpusmill.cli.terminal import takes_colour
 
 BOLD, DIM, ACCENT = "1", "2", "36"
 GAP = "  "
@@ -18,10 +19,9 @@ _WORD = re.compile(rf"(?:[{_WIDE}]|[^ {_WIDE}]+)[，。、！？；：”’》�
 
 class Screen:
     def __init__(self) -> None:
-        live = sys.stdout.isatty()
         columns = shutil.get_terminal_size((_PIPED, 0)).columns
         self.width = min(max(columns, _NARROWEST), _WIDEST)
-        self._styled = live and not environ.get("NO_COLOR") and environ.get("TERM") != "dumb"
+        self._styled = takes_colour(sys.stdout)
 
     def paint(self, text: str, style: str) -> str:
         return f"\x1b[{style}m{text}\x1b[0m" if self._styled and style and text.strip() else text

@@ -8,7 +8,7 @@ from corpusmill.cli.views.screen import BOLD, DIM, GAP, Screen
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.trace import Traced
 from corpusmill.schemas.ledger import WRITTEN
-from corpusmill.schemas.wording import plural
+from corpusmill.schemas.wording import plural, some
 
 _QUOTED = 20  # rows that are shown with their source lines
 _RECORDS, _ORIGINS = 8, 3
@@ -48,9 +48,8 @@ def place(row: Traced) -> str:
 def fate(row: Traced) -> str:
     if row.fate != WRITTEN:
         return wording.one_line(f"dropped: {row.fate}" + (f" ({row.detail})" if row.detail else ""))
-    numbers = ", ".join(map(str, row.records[:_RECORDS]))
-    more = f" and {len(row.records) - _RECORDS:,} more" * (len(row.records) > _RECORDS)
-    records = f", record{'s' * (len(row.records) > 1)} {numbers}{more}" * bool(row.records)
+    numbers = some(list(map(str, row.records)), _RECORDS)
+    records = f", record{'s' * (len(row.records) > 1)} {numbers}" * bool(row.records)
     return f"written to {row.split}{records}"
 
 

@@ -13,7 +13,7 @@ from corpusmill.dataset.decoding.parts import RecordPart
 from corpusmill.dataset.decoding.rows import Decoded, Decoding
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.record_files import RecordSource
-from corpusmill.schemas.counts import TRUNCATED
+from corpusmill.schemas.counts import SHORT_TAIL, TRUNCATED
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.grouping import group_records
 from corpusmill.schemas.strings import as_strings
@@ -48,7 +48,7 @@ def rows(dataset: Dataset, content: Content, reading: Reading) -> Iterator[Batch
         if decoding.mends():
             fix += " Or from the file that `corpusmill decode --whole -o rows.parquet` writes."
         raise DataError(what, fix, file=dataset.folder)
-    cut_off = sum(manifest.counts.tokens_dropped.get(each, 0) for each in (TRUNCATED, "short tail"))
+    cut_off = sum(manifest.counts.tokens_dropped.get(each, 0) for each in (TRUNCATED, SHORT_TAIL))
     whole_files = bool(manifest.facts.get("plain")) and dataset.kit.document == "file"
     for part in _own_part(records, content):
         cut_off *= part.order == (0, 0)

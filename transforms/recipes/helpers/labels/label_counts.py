@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.wording import some
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, integer
 
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
@@ -87,7 +88,7 @@ class LabelCounts:
         if alike := [" and ".join(map(repr, g[:_SHOWN])) for g in groups.values() if len(g) > 1]:
             yield (
                 f"{self._subject} has values that differ only by case or spaces, and each is a "
-                f"class of its own: {_some(alike)}. If they are one class, mend the input."
+                f"class of its own: {some(alike, _SHOWN)}. If they are one class, mend the input."
             )
 
     def _unshuffled(self) -> Iterator[str]:
@@ -102,8 +103,8 @@ class LabelCounts:
         if not labels.given and not labels.bare and 2 * numbers > len(self.rows):
             odd = [repr(label) for label in labels.names if integer(label) is None]
             yield (
-                f"{self._subject} has values that are not plain integers from 0 up ({_some(odd)}), "
-                "so all its values are names, numbered in sorted order."
+                f"{self._subject} has values that are not plain integers from 0 up "
+                f"({some(odd, _SHOWN)}), so all its values are names, numbered in sorted order."
                 + self._advice(labels.names)
             )
 
@@ -115,7 +116,7 @@ class LabelCounts:
         every = {number: name for number, name in enumerate(labels.names) if name}
         every = every or {labels.id_of(label): label for label in self.rows}
         if trained and (absent := [every[n] for n in sorted(every.keys() - trained)]):
-            named, advice = _some(list(map(repr, absent))), self._advice(absent)
+            named, advice = some(list(map(repr, absent)), _SHOWN), self._advice(absent)
             yield f"{self._subject} has classes with no training row: {named}.{advice}"
 
     def _advice(self, labels: Sequence[str]) -> str:
@@ -124,8 +125,3 @@ class LabelCounts:
             return ""
         option = f"--unlabelled {shlex.quote(marks[0])}"
         return f" If {marks[0]} means no label, {option} keeps it out of the classes."
-
-
-def _some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more

@@ -242,9 +242,7 @@ def _check_names(wanted: list[str], known: list[str]) -> None:
     for name in wanted:
         if name not in known:
             problem = missing(name, known)
-            raise DataError(
-                problem.what, problem.fix.replace("as in --text COLUMN", "as it is spelt")
-            )
+            raise DataError(problem.what, problem.fix)
 
 
 def _paths(seen: Seen, path: Path) -> Iterator[Path]:
