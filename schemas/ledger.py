@@ -10,6 +10,7 @@ import xxhash
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.manifest import LEDGER
+from corpusmill.schemas.strings import mask_of
 
 WRITTEN = "written"
 REMOVED: Final = "removed"
@@ -130,9 +131,7 @@ def filled(column: pa.Array | pa.ChunkedArray, default: int) -> np.ndarray:
         return lists.to_numpy(column).astype(np.int64)
     found = np.full(len(column), default, np.int64)
     if column.null_count < len(column):
-        found[lists.to_numpy(column.is_valid().cast(pa.uint8())) > 0] = lists.to_numpy(
-            column.drop_null()
-        )
+        found[mask_of(column.is_valid())] = lists.to_numpy(column.drop_null())
     return found
 
 

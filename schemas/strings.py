@@ -25,3 +25,11 @@ def buffers(items: pa.LargeStringArray | pa.LargeBinaryArray) -> tuple[np.ndarra
 
 def mask_of(flags: pa.BooleanArray) -> np.ndarray:
     return lists.to_numpy(flags.cast(pa.uint8())).view(bool)
+
+
+def is_utf8(texts: pa.LargeStringArray) -> bool:
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

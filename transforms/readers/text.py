@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.strings import is_utf8
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers.columns import fold
@@ -22,7 +23,6 @@ from corpusmill.transforms.readers.helpers.runs import (
     Unit,
     filled_lines,
     gather,
-    is_utf8,
     line_ends,
     runs,
     slices,

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.grouping import RecordGroup, group_records
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import by_key
+from corpusmill.schemas.strings import mask_of
 from corpusmill.schemas.tfrecord.scanning import find_record, read_payloads
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.helpers import columns
@@ -106,4 +106,4 @@ def _records(content: Content) -> Iterator[Payloads]:
 
 
 def _first_row(column: pa.Array) -> int:
-    return int(lists.to_numpy(column.is_valid().cast(pa.uint8())).argmax())
+    return int(mask_of(column.is_valid()).argmax())

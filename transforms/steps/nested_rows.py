@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 
 from corpusmill.schemas.counts import EMPTY
-from corpusmill.transforms.readers.batch import Batch, Problem
+from corpusmill.schemas.errors import DataError
+from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.steps.helpers.derived import with_rows
 from corpusmill.transforms.steps.step import RowStep
-
-
-class _NoSuchField(Exception):
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
 
 
 class NestedRows(RowStep):
@@ -32,8 +28,8 @@ class NestedRows(RowStep):
         for row, fields in enumerate(batch.objects()):
             try:
                 made.append(list(_items(fields, self.argument.split("."), {})))
-            except _NoSuchField as error:
-                batch.reject(row, f"--rows: {error.problem.what}", error.problem.fix)
+            except DataError as error:
+                batch.reject(row, f"--rows: {error.what}", error.fix)
                 made.append([])
         batch.drop(np.array([not items for items in made]), EMPTY)
         return with_rows(batch, made)
@@ -45,7 +41,8 @@ def _items(fields: dict[str, Any], path: list[str], above: dict[str, Any]) -> It
         yield above | fields
         return
     if (name := columns.match(path[0], fields)) is None:
-        raise _NoSuchField(columns.missing(path[0], list(fields)))
+        problem = columns.missing(path[0], list(fields))
+        raise DataError(problem.what, problem.fix)
     inherited = above | {key: value for key, value in fields.items() if key != name}
     for item in _flat(fields[name]):
         yield from _items(item if isinstance(item, dict) else {name: item}, path[1:], inherited)

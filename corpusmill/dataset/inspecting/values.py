@@ -14,6 +14,7 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.example.inference import tally
 from corpusmill.schemas.schema import Feature, Records
+from corpusmill.schemas.strings import is_utf8
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 _LABEL_NAMES = re.compile(
@@ -109,8 +110,5 @@ def numbers_of(
 
 
 def _is_text(items: pa.Array) -> bool:
-    try:
-        items.view(pa.large_string()).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return bool(np.frombuffer(wire.contents(items), np.uint8).all())
+    data = np.frombuffer(wire.contents(items), np.uint8)
+    return is_utf8(items.view(pa.large_string())) and bool(data.all())

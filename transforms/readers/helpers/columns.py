@@ -1,13 +1,13 @@
 """Finding a column by what the user wrote, and spelling a value as text."""
 
 import datetime
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError, suggest
-from corpusmill.transforms.readers.batch import Problem, Reading
+from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 
 ABSENT = object()
 NO_COLUMN = "there is no column"
@@ -90,6 +90,18 @@ def spell(value: Any, column: str) -> str | Problem:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     return format(value, "f") if isinstance(value, Decimal) else str(value)
+
+
+def spell_rows(batch: Batch, values: Iterable[Any], column: str, path: str) -> list[str]:
+    """`Batch.texts`, from each row's value of a column and the rest of a dotted path."""
+    texts = []
+    for row, value in enumerate(values):
+        value = dig(value, path) if path else value
+        text = missing(column, batch.names()) if value is ABSENT else spell(value, column)
+        if not isinstance(text, str):
+            batch.reject(row, text.what, text.fix)
+        texts.append(text if isinstance(text, str) else "")
+    return texts
 
 
 def _list_advice(items: Sequence[Any], column: str) -> str:

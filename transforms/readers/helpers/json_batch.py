@@ -11,10 +11,11 @@ import msgspec
 import numpy as np
 
 from corpusmill.schemas import limits
+from corpusmill.schemas.strings import is_utf8
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.readers.helpers.encoding import undecodable
-from corpusmill.transforms.readers.helpers.runs import is_utf8, slices
+from corpusmill.transforms.readers.helpers.runs import slices
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _STEPS = np.zeros(256, np.int8)

@@ -143,14 +143,6 @@ def slices(data: bytes, bounds: np.ndarray) -> pa.LargeStringArray:
     return strings(np.frombuffer(data, np.uint8), bounds)
 
 
-def is_utf8(texts: pa.LargeStringArray) -> bool:
-    try:
-        texts.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
 def count_lines(data: bytes) -> int:
     # Several times as fast as bytes.count.
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))

@@ -38,15 +38,7 @@ class TableBatch(Batch):
         values, path = self._find(column)
         if _is_text(values.type) and not path:
             return self.strings(column).to_pylist()
-        texts = []
-        for row, value in enumerate(self._values(values)):
-            value = columns.dig(value, path) if path else value
-            absent = value is columns.ABSENT
-            text = columns.missing(column, self.names()) if absent else columns.spell(value, column)
-            if not isinstance(text, str):
-                self.reject(row, text.what, text.fix)
-            texts.append(text if isinstance(text, str) else "")
-        return texts
+        return columns.spell_rows(self, self._values(values), column, path)
 
     def strings(self, column: str) -> pa.LargeStringArray:
         values, path = self._find(column)

@@ -93,15 +93,7 @@ class _Derived(Batch):
         if name is None:
             texts = self._source.texts(column)
             return self._taken([texts[row] for row in self._rows.tolist()])
-        texts = []
-        for row, value in enumerate(as_list(self._made[name])):
-            value = columns.dig(value, path) if path else value
-            absent = value is columns.ABSENT
-            text = columns.missing(column, self.names()) if absent else columns.spell(value, column)
-            if not isinstance(text, str):
-                self.reject(row, text.what, text.fix)
-            texts.append(text if isinstance(text, str) else "")
-        return texts
+        return columns.spell_rows(self, as_list(self._made[name]), column, path)
 
     def objects(self) -> list[Any]:
         whole = self._source.objects()

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError, suggest
+from corpusmill.schemas.strings import mask_of
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.steps.helpers.derived import Values, as_list, values_of
@@ -98,7 +99,7 @@ class Expression:
                 for row in rows[some]:
                     self._reject(batch, row, error)
                 continue
-            failed = lists.to_numpy(wrapped.is_null().cast(pa.uint8())) > 0
+            failed = mask_of(wrapped.is_null())
             for place in np.flatnonzero(failed):
                 try:
                     _query(sql, table.slice(place, 1))
