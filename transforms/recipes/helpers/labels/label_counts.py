@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.manifest import is_train
 from corpusmill.schemas.wording import some
 from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, integer
 
@@ -111,7 +112,7 @@ class LabelCounts:
     def _untrained(self, labels: Labels) -> Iterator[str]:
         if len(self.rows) == 1 and not labels.given:
             yield f"{self._subject} has the one value {next(iter(self.rows))!r} in every row."
-        training = [seen for name, seen in self._splits.items() if name.split(".")[-1] == "train"]
+        training = [seen for name, seen in self._splits.items() if is_train(name)]
         trained = {labels.id_of(label) for seen in training for label in seen.rows}
         every = {number: name for number, name in enumerate(labels.names) if name}
         every = every or {labels.id_of(label): label for label in self.rows}
