@@ -20,6 +20,7 @@ from corpusmill.runners.events import Listener
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, EMPTY
 from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.funnel import NEAR_DUPLICATE
 from corpusmill.schemas.ledger import REMOVED, REPLACED
 from corpusmill.schemas.manifest import Input
 from corpusmill.schemas.options import flag
@@ -69,7 +70,8 @@ class _Comparison:
         # The rows that the build dropped, less those that reading the inputs drops again.
         self._dropped = Counter(self._counts.rows_dropped)
         del self._dropped[REPLACED]  # no input has those any more
-        whole = (DUPLICATE, EMPTY, UNTRAINED, REMOVED, REPLACED)  # these tokens go with their rows
+        # These tokens go with their rows.
+        whole = (DUPLICATE, NEAR_DUPLICATE, EMPTY, UNTRAINED, REMOVED, REPLACED)
         self._cut = {k: n for k, n in self._counts.tokens_dropped.items() if k not in whole}
         cut, job = self._recipe.cut(self._kit), dataset.manifest.job
         in_windows = job.get("shuffle") and self._recipe.default_output == "text"

@@ -351,3 +351,9 @@ def test_the_steps_follow_each_sources_own_column(tmp_path):
     options = {"tokenizer": "bytes", "near_dedup": True, "decontaminate": evaluation}
     dataset = jobs.build(tmp_path, "lm", [], source=sources, **options)
     assert sorted(kept(dataset)) == sorted([PROSE, GERMAN, STORY[-300:]])
+
+
+def test_a_round_trip_compares_whole_rows_after_near_dedup(tmp_path):
+    texts = [words(1), f"{words(1)} more", words(2)]
+    dataset = build(tmp_path, texts, near_dedup=True, shuffle=True, length=64)
+    assert "2 of 3 rows come back." in jobs.main("verify", dataset.folder, "--round-trip").stdout
