@@ -6,7 +6,7 @@ import json
 import pytest
 
 from corpusmill.schemas.errors import UsageError
-from corpusmill.transforms.staging import parts
+from corpusmill.transforms import read
 from tests.jobs import build, main, rows, without_beam
 from tests.pipelines.samples import STORY, texts, write_jsonl
 
@@ -82,8 +82,8 @@ def test_max_rejects(tmp_path, most, fails):
 
 
 def test_an_input_that_changes_during_the_run_fails_it(tmp_path, monkeypatch):
-    path, divide = write_jsonl(tmp_path / "a.jsonl", texts(5)), parts.divide
-    monkeypatch.setattr(parts, "divide", lambda *a: write_jsonl(path, texts(6)) and divide(*a))
+    path, divide = write_jsonl(tmp_path / "a.jsonl", texts(5)), read.divide
+    monkeypatch.setattr(read, "divide", lambda *a: write_jsonl(path, texts(6)) and divide(*a))
     assert "a.jsonl: the file changed while the build ran" in failing(tmp_path, path)
 
 
