@@ -7,7 +7,18 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chat, containers, curation, growth, ledger, lm, reading, recipes, report
+from benchmarks import (
+    chat,
+    containers,
+    crawl,
+    curation,
+    growth,
+    ledger,
+    lm,
+    reading,
+    recipes,
+    report,
+)
 from benchmarks.measure import Bench, Goal, Timing, use_two_cores
 
 ROOT = Path(__file__).parent.parent
@@ -29,6 +40,7 @@ GROUPS = {
     "growth": growth.growth,
     "curation": curation.curation,
     "near-dedup": curation.near_dedup,
+    "crawl": crawl.crawl,
 }
 
 
