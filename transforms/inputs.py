@@ -15,10 +15,9 @@ from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
 from corpusmill.schemas.wording import plural, some
 from corpusmill.storage import FileInfo
+from corpusmill.transforms.readers.helpers.content import LITTER
 
 _WILD = re.compile(r"[*?\[]")
-# What Hadoop, Windows, macOS and Office leave in a folder.
-_LITTER = re.compile(r"\.|~\$|(_SUCCESS|Thumbs\.db|desktop\.ini|__MACOSX)$")
 _BESIDE_SHARDS = re.compile(r"(dataset_info|features|metadata)\.json|.*\.(tfindex|labels\.txt)")
 _SPARK = re.compile(
     r"_temporary|_(common_|spark_)?metadata|_(started|committed)_(vacuum)?\d+|.*_\$folder\$"
@@ -206,7 +205,7 @@ class _Lister:
         data, about = {}, []
         for path, (folder, _, name) in places.items():
             steps = path.split("/")
-            if any(_LITTER.match(step) for step in steps if step != ".hoodie"):
+            if any(LITTER.match(step) for step in steps if step != ".hoodie"):
                 continue
             _refuse_managed_folder(path, root)
             if any(map(_SPARK.fullmatch, steps)):

@@ -13,7 +13,7 @@ from typing import Any, Self
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Batch, Reading, Source
-from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content, naming
+from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, LITTER, Content, naming
 from corpusmill.transforms.readers.helpers.detect import read_content
 from corpusmill.transforms.readers.helpers.encoding import codec_name
 from corpusmill.transforms.readers.reader import Reader
@@ -140,8 +140,7 @@ def _path(name: str) -> str:
 
 def _counts(path: str) -> bool:
     """Whether a folder's listing would take the file."""
-    parts = path.split("/")
-    return not any(part.startswith(".") or part in ("__MACOSX", "_SUCCESS") for part in parts)
+    return not any(map(LITTER.match, path.split("/")))
 
 
 def _member(

@@ -44,6 +44,8 @@ def test_members_are_read_as_the_files_of_a_folder_are(pack):
         "./news/.DS_Store": b"\0\1",
         "__MACOSX/news/x": b"\0\1",
         "news/_SUCCESS": b"",
+        "news/desktop.ini": b"[.ShellClassInfo]",
+        "news/~$draft.txt": b"A lock file",
         "news/天气/1.txt": "Rain\r\n".encode("utf-16"),
         "news/食物/2.jsonl.gz": gzip.compress(b'{"text": "Soup"}'),
         "other.zip": zipped({"3.csv": b"text,n\nTea,1\n"}),
