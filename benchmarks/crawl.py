@@ -50,9 +50,7 @@ def crawl(bench: Bench) -> None:
     bench.goals += [
         Goal(job, against, theirs.median / ours.median, 1),
         Goal(f"{job}, `--extract fast`", against, theirs.median / fast.median, 1),
-        Goal(
-            job, "no filter or `--near-dedup`", ours.median / bare.median, 2, "times as long", True
-        ),
+        Goal(job, "extraction and no step", ours.median / bare.median, 2, "times as long", True),
     ]
 
 
