@@ -27,6 +27,7 @@ _BROKEN = Problem(
 )
 _ESCAPE = 'If a quote within quotes is written \\", as Spark does, add --csv-escape backslash.'
 _FAST_BYTES = 8 << 20  # more holds a huge row, which Arrow would divide whatever its width
+_FAST_ROOM = 1 << 30  # Arrow reserves as many bytes as the run has, for each column
 _Run = tuple[bytes, Problem | None]
 
 
@@ -116,6 +117,8 @@ def _fast(data: bytes, line: int, dialect: Dialect) -> tuple[TableBatch, int] | 
     if len(data) > _FAST_BYTES or data.isspace() or (syntax.backslash and b"\\" in data):
         return None
     if dialect.fenced or syntax.padded or b"\r" in data or data.startswith(b"\xef\xbb\xbf"):
+        return None
+    if syntax.width * len(data) > _FAST_ROOM:
         return None
     newlines = line_ends(data)
     last = np.arange(len(newlines))  # each row's last line
