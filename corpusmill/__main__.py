@@ -1,3 +1,3 @@
-from corpusmill.cli.main import run
+from corpusmill.cli import run
 
 run()

@@ -80,11 +80,11 @@ class Result:
 
 
 def main(*arguments):
-    from corpusmill.cli import main as front
+    from corpusmill import cli
 
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="") for _ in range(2))
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = front.main(list(map(str, arguments)))
+        status = cli.main(list(map(str, arguments)))
     for stream in out, err:
         stream.flush()
     return Result(status, *(each.buffer.getvalue().decode(errors="replace") for each in (out, err)))

@@ -47,3 +47,11 @@ def test_a_job_and_a_manifest_keep_their_attributes(tmp_path):
 def test_an_expected_failure_is_a_corpusmill_error(tmp_path):
     with pytest.raises(corpusmill.CorpusmillError):
         corpusmill.build(recipe="table", input=tmp_path / "absent.csv", output=tmp_path / "out")
+
+
+def test_the_command_is_still_called_from_python_by_its_old_names(capsys):
+    from corpusmill.cli import main, run
+
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"corpusmill {corpusmill.__version__}\n"
+    assert callable(run)  # what an installed `corpusmill` script imports

@@ -15,7 +15,7 @@ from tests.jobs import build, main
 WATCHED = """
 import json, sys
 import corpusmill
-from corpusmill.cli import main as cli
+from corpusmill import cli
 
 seen = []
 sys.addaudithook(

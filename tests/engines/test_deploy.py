@@ -62,7 +62,7 @@ def test_what_the_dockerfile_copies_installs_as_the_code_that_submits(tmp_path):
     output(sys.executable, "-m", "build", "-wnx", "-o", tmp_path, tmp_path / "src")
     image = Machine.create(tmp_path / "image")
     image.install(next(tmp_path.glob("*.whl")))
-    digest = "from corpusmill.pipelines.code import code_digest; print(code_digest())"
+    digest = "from corpusmill.runners.code import code_digest; print(code_digest())"
     here = output(sys.executable, "-c", digest, cwd=tmp_path / "src")
     assert output(image.python, "-c", digest, cwd=image.folder) == here
     assert (tmp_path / "template/launch.py").exists()

@@ -26,7 +26,7 @@ def arm(point):
 def serve():
     """One fork for each line `N` on standard input, which spares each kill the imports."""
     import corpusmill.pipelines.build_graph  # noqa: F401
-    from corpusmill.cli import main as cli
+    from corpusmill import cli
     from tests.jobs import without_beam
 
     engine, *arguments = sys.argv[1:]

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import corpusmill
-from corpusmill.cli import main as cli
+from corpusmill import cli
 from corpusmill.cli.progress import Progress
 from corpusmill.pipelines.job_file import read_job
 from corpusmill.transforms.recipes import RECIPES
@@ -22,7 +22,7 @@ LM = ["build", "lm", STORY, "--tokenizer", "bytes"]
 def test_help_imports_neither_beam_nor_tensorflow():
     calls = [[], *([name] for name in cli.COMMANDS), *(["build", name] for name in RECIPES)]
     code = (
-        "import sys; from corpusmill.cli import main as cli;"
+        "import sys; from corpusmill import cli;"
         f"assert not any(cli.main([*call, '--help']) for call in {calls});"
         "assert not {'apache_beam', 'tensorflow', 'pandas'} & set(sys.modules)"
     )

@@ -21,7 +21,7 @@ MIXED = {"shuffle": True, "dedup": True}
 # The command, with a first pass that never ends.
 STUCK = """
 import time
-from corpusmill.cli import main as cli
+from corpusmill import cli
 from corpusmill.transforms.staging import chunks
 chunks.ChunkWriter.write = lambda *_: open("started", "w") and time.sleep(600)
 cli.run()

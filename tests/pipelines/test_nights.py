@@ -49,7 +49,7 @@ def test_a_rerun_with_nothing_new_needs_neither_beam_nor_the_hub(tmp_path, night
     night(tokenizer=GPT2)
     before = files_of(tmp_path / "out"), (tmp_path / "out" / "manifest.json").read_bytes()
     code = (
-        "import sys; from corpusmill.cli import main as cli; status = cli.main(sys.argv[1:]);"
+        "import sys; from corpusmill import cli; status = cli.main(sys.argv[1:]);"
         "sys.exit(status or bool({'apache_beam', 'huggingface_hub'} & set(sys.modules)))"
     )
     flags = ["-o", "out", "--tokenizer", GPT2, "--length", "32", "--json", "--runner=DirectRunner"]
