@@ -38,14 +38,17 @@ class Stage(beam.DoFn):
         """Runs once in each worker, before its first element."""
 
     def setup(self) -> None:
+        # Nothing that can fail belongs here: Flink would wait 3 minutes, and then lose the error.
         storage.be_patient()
-        for check in self.checks:
-            check()
-        with failure.reported(self.work):
-            self.load()
+        self._loaded = False
 
     def process(self, element: Any, *sides: Any) -> Iterator[Any]:
+        for check in () if self._loaded else self.checks:
+            check()
         with failure.reported(self.work):
+            if not self._loaded:
+                self.load()
+                self._loaded = True
             if self._is_superseded():
                 return
             try:

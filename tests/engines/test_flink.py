@@ -159,13 +159,15 @@ def test_shipped_code_serves_a_worker_that_has_none(server, installed, corpora, 
     installed.run(*job("lm", corpora), "-o", tmp_path / "local")
     until(lambda: not (tmp_path / "flink" / "_work").exists(), "the job to publish")
     assert contents(tmp_path / "flink") == contents(tmp_path / "local")
-    assert list(bare.folder.glob("lib/*/site-packages/corpusmill/cli/main.py"))
+    assert list(bare.folder.glob("lib/*/site-packages/corpusmill/cli/__init__.py"))
 
 
 def test_a_worker_with_other_code_fails_the_job(flink, installed, corpora, tmp_path):
     other = Machine.create(tmp_path / "other")
     other.install(next(installed.folder.glob("*.whl")))
-    with open(next(other.folder.glob("lib/*/site-packages/corpusmill/cli/main.py")), "a") as file:
+    with open(
+        next(other.folder.glob("lib/*/site-packages/corpusmill/cli/__init__.py")), "a"
+    ) as file:
         file.write("CHANGED = True\n")
     said = other.run(*job("lm", corpora), "-o", tmp_path / "out", *flink, status=1).stderr
     assert "the workers have corpusmill" in said and "Traceback" not in said

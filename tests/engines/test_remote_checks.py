@@ -174,6 +174,11 @@ def test_a_worker_with_other_code_refuses(monkeypatch, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["same"]
 
 
+def test_a_worker_that_never_connects_is_explained():
+    said = "failed in state FAILED: java.lang.RuntimeException: No client connected within timeout"
+    assert "a worker failed as it started" in remote_code.code_fault(said).what
+
+
 @pytest.mark.parametrize("flag", ["job_endpoint", "flink_master"])
 def test_a_server_that_does_not_answer_is_named(flag, network, monkeypatch):
     [port] = free_ports(1)

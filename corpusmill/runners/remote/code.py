@@ -53,6 +53,9 @@ def code_fault(report: str) -> CorpusmillError | None:
     if found := re.search(r"No module named '(\w+)'", report):
         fix = _FIX if found[1] == "corpusmill" else "Install it there, or add --requirements_file."
         return CorpusmillError(f"the workers do not have {found[1]}", fix)
+    if "No client connected within timeout" in report:  # all that Flink may say of a failed import
+        what = "a worker failed as it started, most often because it cannot import corpusmill"
+        return CorpusmillError(what, f"The workers' log has the cause. {_FIX}")
     return None
 
 
