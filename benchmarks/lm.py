@@ -90,7 +90,7 @@ def lm(bench: Bench) -> None:
 
 
 def peers(bench: Bench) -> None:
-    many, folder, tokenizer = bench.megabytes(500), bench.folder, tokenizer_file()
+    many, folder, tokenizer = bench.megabytes(200), bench.folder, tokenizer_file()
     large = corpus.jsonl(folder, many)
     halves = _halves(large)  # neither peer shares one file between its processes when it reads
     contenders = {f"lm, beside the peers, {many} MB": build(large, folder / "lm", "--workers", 2)}

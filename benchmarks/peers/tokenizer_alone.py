@@ -19,7 +19,8 @@ BATCH = 320  # documents: about 1 MB
 
 def encode(half: int, ready: Any) -> None:
     if sys.argv[2].endswith(".model"):
-        tokenize = partial(sentencepiece.SentencePieceProcessor(sys.argv[2]).encode, num_threads=1)
+        model = sentencepiece.SentencePieceProcessor(sys.argv[2])
+        tokenize = partial(model.encode, return_type="numpy", num_threads=1)
     else:
         tokenizers.set_max_threads(1)
         tokenizer = tokenizers.Tokenizer.from_file(sys.argv[2]).compile()

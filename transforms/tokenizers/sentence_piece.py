@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from sentencepiece import SentencePieceProcessor
 
-from corpusmill.schemas import wire
+from corpusmill.schemas import lists, wire
 from corpusmill.transforms.tokenizers.helpers import model_config, special
 from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
 from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request
@@ -95,7 +96,11 @@ class SentencePiece(Tokenizer):
 
     def _tokenize_with(self, model: Any, texts: Sequence[str]) -> pa.LargeListArray:
         def plain(runs: Sequence[str]) -> pa.LargeListArray:
-            return self.id_lists(model.encode(list(runs), num_threads=1) if runs else [])
+            if not runs:
+                return self.id_lists([])
+            rows = model.encode(list(runs), return_type="numpy", num_threads=1)
+            sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+            return lists.from_lengths(np.concatenate(rows).astype(self.id_type), sizes)
 
         return special.encode_spelt(texts, self._spelt, plain)
 
