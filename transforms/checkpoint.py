@@ -77,7 +77,8 @@ def save_checkpoint(gathered: list[tuple[str, Any]], path: str, plan: Plan) -> I
         kept = Kept(**found)
         data = Saved(plan.launch, kept, spent_files(spent, kept, plan)).to_bytes()
         del found, kept
-        storage.write_if(path, data, ABSENT)  # of rivals with the same inputs, the first decides
+        # Of rivals with the same inputs, the first decides. A rerun finds a power cut's damage.
+        storage.write_if(path, data, ABSENT, durable=False)
     gathered.clear()
     saved = Saved.read(path)
     if saved.launch != plan.launch:

@@ -71,6 +71,12 @@ def create(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
         raise
 
 
+def start_flush(stream: BinaryIO, start: int, size: int) -> None:
+    """Sends part of a local file on its way to the disk, so that its fsync waits for less."""
+    with contextlib.suppress(OSError, AttributeError):  # it is a hint, which macOS lacks
+        os.posix_fadvise(stream.fileno(), start, size, os.POSIX_FADV_DONTNEED)
+
+
 def _replace(source: str, target: str) -> None:
     if os.path.exists(target) and not os.path.isfile(target) and not os.path.isdir(target):
         raise OSError(errno.EINVAL, "A pipe or a device stands where a file is to go", target)
@@ -114,7 +120,9 @@ def read_versioned(path: str) -> tuple[bytes | None, str]:
     return None, ABSENT
 
 
-def write_if(path: str, data: bytes, version: str, *, scratch: str | None = None) -> bool:
+def write_if(
+    path: str, data: bytes, version: str, *, scratch: str | None = None, durable: bool = True
+) -> bool:
     """Writes a file only if it is still at that version. Of rival writers, one succeeds.
 
     `scratch` is the local folder where a kill may leave a temporary file; by default, the file's.
@@ -127,7 +135,7 @@ def write_if(path: str, data: bytes, version: str, *, scratch: str | None = None
     folder, name = os.path.split(os.path.abspath(path))
     temporary = _temporary(scratch or folder, name)
     try:
-        write_bytes(temporary, data, durable=True)
+        write_bytes(temporary, data, durable=durable)
         return _replace_if(temporary, path, version) if version else _link(temporary, path)
     except OSError as error:
         error.filename = path

@@ -12,6 +12,7 @@ from corpusmill import storage
 from corpusmill.schemas.manifest import StoredFile
 
 T = TypeVar("T")
+_FLUSH_BYTES = 4 << 20
 
 
 def digest(*things: Any) -> str:
@@ -53,7 +54,7 @@ class Digesting(io.RawIOBase):
 
     def __init__(self, name: str, stream: BinaryIO) -> None:
         self._name, self._stream = name, stream
-        self._size, self._digest = 0, hashlib.sha256()
+        self._size, self._flushed, self._digest = 0, 0, hashlib.sha256()
 
     def writable(self) -> bool:
         return True
@@ -65,6 +66,9 @@ class Digesting(io.RawIOBase):
         self._stream.write(data)
         self._digest.update(data)
         self._size += len(data)
+        if self._size - self._flushed >= _FLUSH_BYTES:
+            storage.start_flush(self._stream, self._flushed, self._size - self._flushed)
+            self._flushed = self._size
         return len(data)
 
     def stored(self) -> StoredFile:

@@ -10,7 +10,7 @@ from typing import Any
 from corpusmill.runners import events, failure, startup
 from corpusmill.runners.beam_log import quiet, silence
 from corpusmill.runners.events import Event, Listener
-from corpusmill.runners.local.workers import Worker, start_workers
+from corpusmill.runners.local.workers import Worker, end_bundles_promptly, start_workers
 
 
 def run_locally(
@@ -37,6 +37,8 @@ def run_locally(
         startup.import_beam()
         from corpusmill.runners.local.runner import LocalRun
 
+        if startup.is_owned():
+            end_bundles_promptly()
         run = LocalRun(flags, workers)
         graph(run.pipeline)
         ended, ending = Pipe(duplex=False)

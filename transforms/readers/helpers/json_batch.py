@@ -160,9 +160,7 @@ class JsonBatch(Batch):
 
     def _with_many_brackets(self) -> list[int]:
         view = np.frombuffer(self._data, np.uint8)
-        opens = view == ord("{")
-        if b"[" in self._data:
-            opens |= view == ord("[")
+        opens = (view | 0x20) == ord("{")  # or "[", which differs in that bit alone
         if np.count_nonzero(opens) - len(self) * self._braced < limits.JSON_DEPTH:
             return []
         before, through = np.searchsorted(np.flatnonzero(opens), self._spans)
