@@ -10,7 +10,8 @@ from typing import Any
 from corpusmill.runners import events, failure, startup
 from corpusmill.runners.beam_log import quiet, silence
 from corpusmill.runners.events import Event, Listener
-from corpusmill.runners.local.workers import Worker, end_bundles_promptly, start_workers
+from corpusmill.runners.local.hasten import hasten_beam
+from corpusmill.runners.local.workers import Worker, start_workers
 
 
 def run_locally(
@@ -38,7 +39,7 @@ def run_locally(
         from corpusmill.runners.local.runner import LocalRun
 
         if startup.is_owned():
-            end_bundles_promptly()
+            hasten_beam()
         run = LocalRun(flags, workers)
         graph(run.pipeline)
         ended, ending = Pipe(duplex=False)

@@ -16,10 +16,10 @@ from typing import NoReturn
 
 from corpusmill.runners import events, failure, startup
 from corpusmill.runners.beam_log import silence
+from corpusmill.runners.local.hasten import hasten_beam
 from corpusmill.schemas.errors import CorpusmillError
 
 _SPAWN = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import spawned; spawned()"
-_SAMPLING_MS = 3
 
 
 class Worker:
@@ -98,13 +98,6 @@ def start_workers(count: int, work: str, flags: Sequence[str]) -> Iterator[list[
             worker.close()
 
 
-def end_bundles_promptly() -> None:
-    """A bundle ends only when Beam's state sampler next wakes, by default up to 200 ms later."""
-    from apache_beam.runners.worker.statesampler import StateSampler
-
-    StateSampler.__init__.__defaults__ = (_SAMPLING_MS,)
-
-
 def _may_fork() -> bool:
     return startup.is_owned() and sys.platform == "linux" and threading.active_count() == 1
 
@@ -122,7 +115,7 @@ def _serve(line: Connection) -> NoReturn:
         os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
         from apache_beam.runners.worker.sdk_worker import SdkHarness
 
-        end_bundles_promptly()
+        hasten_beam()
         address, name, work, flags = line.recv()
         if flags:
             import_module("corpusmill.storage.object_store").configure(flags)
