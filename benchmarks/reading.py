@@ -1,7 +1,6 @@
 """The way back: decode, verify and load, on the main job's datasets."""
 
 import hashlib
-import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -81,7 +80,8 @@ def load(bench: Bench) -> None:
         {f"{ways[way]}, 3 epochs of {many} MB": ([*script, way], None) for way in ways}
     )
     require(len({line.split()[-1] for each in both for line in each.printed}) == 1, "load")
-    tuned, ours = (statistics.median(float(line.split()[0]) for line in t.printed) for t in both)
+    # Either runs at one of two rates, at random, so a median would compare their luck.
+    tuned, ours = (max(float(line.split()[0]) for line in t.printed) for t in both)
     job = f"`load`: {ours:,.0f} records/s"
     bench.goals.append(Goal(job, "hand-tuned `tf.data`", 100 * ours / tuned, 95, "%"))
 

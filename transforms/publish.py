@@ -44,6 +44,7 @@ from corpusmill.transforms.staging.tally import BlockSummary, Facts, Tally
 from corpusmill.transforms.staging.versions import versions
 
 Summary = Chunk | BlockSummary | Shard | LedgerFile | Rewritten
+_THREADS = 16
 Chore = tuple[list[Move], list[str]]  # files to move in, and files to delete
 _MOVES = 32
 
@@ -86,8 +87,9 @@ def publish_at_once(summaries: list[Summary], facts: Facts, plan: Plan) -> Itera
 
 
 def check_inputs(inputs: list[Input]) -> list[None]:
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(check_unchanged, inputs))
+    with ThreadPoolExecutor(_THREADS) as pool:  # a task for each file would take 2 kB
+        shares = (map(check_unchanged, inputs[n::_THREADS]) for n in range(_THREADS))
+        list(pool.map(list, shares))
     return []
 
 
