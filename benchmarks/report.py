@@ -5,7 +5,7 @@ from html import escape
 
 from benchmarks.measure import Goal, Timing
 
-_BAR_LEFT, _BAR_WIDTH, _ROW = 400, 300, 26
+_BAR_LEFT, _BAR_WIDTH, _ROW = 420, 300, 26
 
 
 def tables(goals: Sequence[Goal]) -> str:
@@ -35,7 +35,8 @@ def details(goals: Sequence[Goal], timings: Sequence[Timing]) -> str:
 
 
 def chart(goals: Sequence[Goal]) -> str:
-    shown = [goal for goal in goals if goal.unit == "times as fast" and goal.target > 2]
+    ratios = (x for x in goals if x.unit == "times as fast" and "CPU time" not in x.job)
+    shown = [goal for goal in ratios if goal.target > 2 or "their tokenizer" in goal.job]
     unit = _BAR_WIDTH / max(goal.figure for goal in shown)
     height = _ROW * len(shown) + 56
     parts = [
@@ -57,4 +58,4 @@ def chart(goals: Sequence[Goal]) -> str:
 
 def _figure(goal: Goal) -> str:
     digits = 0 if goal.figure >= 30 else 1 if goal.figure >= 3 else 2
-    return f"{goal.figure:.{digits}f}{' ' * (goal.unit != '%')}{goal.unit}"
+    return f"{goal.figure:.{digits}f}{' ' * (goal.unit[0] != '%')}{goal.unit}"
