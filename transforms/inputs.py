@@ -1,5 +1,6 @@
 """INPUT arguments to an ordered list of files."""
 
+import contextlib
 import errno
 import os
 import re
@@ -15,20 +16,12 @@ from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
 from corpusmill.schemas.wording import plural, some
 from corpusmill.storage import FileInfo
-from corpusmill.transforms.readers.helpers.content import LITTER
+from corpusmill.transforms.readers.helpers import bookkeeping
+from corpusmill.transforms.readers.helpers.bookkeeping import ABOUT, LITTER, SPARK
 
 _WILD = re.compile(r"[*?\[]")
 _BESIDE_SHARDS = re.compile(r"(dataset_info|features|metadata)\.json|.*\.(tfindex|labels\.txt)")
-_SPARK = re.compile(
-    r"_temporary|_(common_|spark_)?metadata|_(started|committed)_(vacuum)?\d+|.*_\$folder\$"
-)
-# A table with a log keeps the files of its earlier versions beside the present ones.
-_TABLE_LOGS = {
-    "a Delta": re.compile(r"(^|/)_delta_log/"),
-    "a Hudi": re.compile(r"(^|/)\.hoodie/"),
-    "an Iceberg": re.compile(r"(^|/)metadata/(v\d+|\d+-[0-9a-f-]{36})(\.gz)?\.metadata\.json$"),
-}
-_ABOUT = re.compile(r"(readme|licen[cs]e)(\.(md|txt|rst))?|dataset_infos\.json", re.IGNORECASE)
+_FOLDERS_PROBED = 50  # each costs a store two or three requests
 _ROWS = re.compile(r"\.(parquet|jsonl?|ndjson|[ct]sv|avro|xlsx?|tfrecords?)\b", re.IGNORECASE)
 _UNFINISHED = re.compile(
     r"(\.(tmp|temp|part|partial|filepart|crdownload|download|incomplete|inprogress|_COPYING_)"
@@ -70,7 +63,35 @@ def list_inputs(
             f"Read, though named as a file that is still being written: {some(unfinished)}. "
             f"--exclude '*{suffix}' passes over such files."
         )
+    for kind, folder in _tables_around(inputs):
+        notices.append(
+            f"Read as plain Parquet, though {folder} is {kind} table, {bookkeeping.STALE}. "
+            f"{bookkeeping.EXPORT}"
+        )
     return inputs
+
+
+def _tables_around(inputs: Sequence[Input]) -> Iterator[tuple[str, str]]:
+    """The tables whose files were named without the log: one by one, by a glob or by partition."""
+    paths = (each.path for each in inputs if each.path.lower().endswith(".parquet"))
+    folders = dict.fromkeys(map(_above_partitions, paths))
+    for folder in list(folders)[:_FOLDERS_PROBED]:
+        places = [(folder, "_delta_log"), (folder, ".hoodie")]
+        if folder.endswith("/data"):
+            places.append((folder.removesuffix("/data"), "metadata"))
+        for root, log in places:
+            with contextlib.suppress(OSError):  # access may end at the files themselves
+                files = storage.list_files(f"{root}/{log}")
+                tables = (bookkeeping.table_of(info.path[len(root) + 1 :]) for info in files)
+                if table := next(filter(None, tables), None):
+                    yield table[0], root
+
+
+def _above_partitions(path: str) -> str:
+    steps = path.split("/")[:-1]
+    while "=" in steps[-1]:
+        steps.pop()
+    return "/".join(steps)
 
 
 def finished_name(path: str) -> str:
@@ -205,26 +226,21 @@ class _Lister:
         data, about = {}, []
         for path, (folder, _, name) in places.items():
             steps = path.split("/")
-            if any(LITTER.match(step) for step in steps if step != ".hoodie"):
+            bookkeeping.refuse_table_log(path, root)
+            if any(map(LITTER.match, steps)):
                 continue
-            _refuse_managed_folder(path, root)
-            if any(map(_SPARK.fullmatch, steps)):
+            _refuse_dataset(path, root)
+            if any(map(SPARK.fullmatch, steps)):
                 self.spark_files.append(files[path].path)
             elif not (folder in sharded and _BESIDE_SHARDS.fullmatch(name)):
                 data[path] = files[path]
-                about += [path] if _ABOUT.fullmatch(name) else []
+                about += [path] if ABOUT.fullmatch(name) else []
         if about and _describe(about, data):
             self.descriptions += [data.pop(path).path for path in about]
         return data
 
 
-def _refuse_managed_folder(path: str, root: str) -> None:
-    """Refuses a file that shows its folder to be more than a set of data files."""
-    for kind, log in _TABLE_LOGS.items():
-        if found := log.search(path):
-            what = f"this is {kind} table, whose files may hold rows that were deleted or replaced"
-            fix = "Write the table's present rows to a folder of plain Parquet, and give that."
-            raise DataError(what, fix, file=storage.join(root, path[: found.start()]).rstrip("/"))
+def _refuse_dataset(path: str, root: str) -> None:
     if path.endswith(".json"):
         folder, _, name = storage.join(root, path).rpartition("/")
         if name == PENDING or (name == MANIFEST and has_manifest(folder)):

@@ -121,6 +121,24 @@ def test_a_table_with_a_log_is_refused(tmp_path, name, log, kind):
 
 
 @pytest.mark.parametrize(
+    ("log", "data", "kind"),
+    [
+        ("_delta_log/00000000000000000000.json", "t", "Delta"),
+        (".hoodie/hoodie.properties", "t", "Hudi"),
+        ("metadata/v1.metadata.json", "t/data", "Iceberg"),
+        ("metadata/notes.json", "t/data", None),
+    ],
+)
+@pytest.mark.parametrize("name", ["*/*.parquet", "day=1", "day=1/part-0.parquet"])
+def test_a_tables_files_without_its_log_get_a_notice(tmp_path, name, log, data, kind):
+    touch(tmp_path, f"{data}/day=1/part-0.parquet", f"t/{log}")
+    notices = []
+    assert names(tmp_path, f"{data}/{name}", notices=notices) == [f"{data}/day=1/part-0.parquet"]
+    assert len(notices) == bool(kind)
+    assert all(f"{tmp_path}/t is a" in each and f"{kind} table" in each for each in notices)
+
+
+@pytest.mark.parametrize(
     ("data", "readme", "read"),
     [
         ("data/train.parquet", "# Card", False),

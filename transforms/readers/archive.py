@@ -13,12 +13,14 @@ from typing import Any, Self
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Batch, Reading, Source
-from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, LITTER, Content, naming
+from corpusmill.transforms.readers.helpers.bookkeeping import ABOUT, LITTER, SPARK, refuse_table_log
+from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content, naming
 from corpusmill.transforms.readers.helpers.detect import read_content
 from corpusmill.transforms.readers.helpers.encoding import codec_name
 from corpusmill.transforms.readers.reader import Reader
 from corpusmill.transforms.readers.xlsx import read_workbook
 
+DESCRIPTIONS = "files in an archive that look like a README or licence, and were read as data"
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1  # a zip member's flags
 _WORKBOOKS = {"xl/workbook.xml", "xl/workbook.bin"}
 _DOCUMENTS = {"[Content_Types].xml", "META-INF/container.xml"}
@@ -32,7 +34,7 @@ class Zip(Reader):
 
     def splittable(self, content: Content, reading: Reading) -> bool:
         with content.as_file() as stream, _explaining("zip"), zipfile.ZipFile(stream) as archive:
-            return not _is_workbook(archive) and len(_listed(archive, reading)) > 1
+            return not _is_workbook(archive) and len(_listed(archive, content, reading)) > 1
 
     def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
         return _zip(content, _within(content, reading))
@@ -64,7 +66,7 @@ def _zip(content: Content, reading: Reading) -> Iterator[Batch]:
             return
         if _DOCUMENTS & set(archive.namelist()):
             raise DataError("this is an office document or an e-book", "Save it as plain text.")
-        members = _listed(archive, reading)
+        members = _listed(archive, content, reading)
         for number in content.share([info.compress_size + 100 for _, info in members]):
             name, info = members[number]
             if info.flag_bits & _ENCRYPTED:
@@ -81,11 +83,13 @@ def _is_workbook(archive: zipfile.ZipFile) -> bool:
     return bool(names & _WORKBOOKS) or {"mimetype", "content.xml"} <= names
 
 
-def _listed(archive: zipfile.ZipFile, reading: Reading) -> list[tuple[str, zipfile.ZipInfo]]:
+def _listed(
+    archive: zipfile.ZipFile, content: Content, reading: Reading
+) -> list[tuple[str, zipfile.ZipInfo]]:
     """Sorted by path, as a folder is."""
     files = (info for info in archive.infolist() if not info.filename.endswith(("/", "\\")))
     named = ((_path(_zip_name(info, reading)), info) for info in files)
-    return sorted((each for each in named if _counts(each[0])), key=lambda each: each[0])
+    return sorted((each for each in named if _counts(each[0], content)), key=lambda each: each[0])
 
 
 def _zip_name(info: zipfile.ZipInfo, reading: Reading) -> str:
@@ -124,9 +128,11 @@ def _tar(content: Content, reading: Reading) -> Iterator[Batch]:
             break
         archive.members.clear()
         name = _path(info.name)
-        if _counts(name) and (info.issym() or info.islnk()):
+        if not _counts(name, content):
+            continue
+        if info.issym() or info.islnk():
             raise DataError(f"{name} in the archive is a link", _UNPACK)
-        if _counts(name) and info.isfile():
+        if info.isfile():
             yield from _member("tar", content, name, archive.extractfile(info).read, reading)
     # Reading on also brings a compressed archive to its checksum.
     while rest := archive.fileobj.read(HEAD_BYTES):
@@ -138,9 +144,10 @@ def _path(name: str) -> str:
     return "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
 
 
-def _counts(path: str) -> bool:
+def _counts(path: str, archive: Content) -> bool:
     """Whether a folder's listing would take the file."""
-    return not any(map(LITTER.match, path.split("/")))
+    refuse_table_log(path, archive.source.path)
+    return not any(LITTER.match(step) or SPARK.fullmatch(step) for step in path.split("/"))
 
 
 def _member(
@@ -157,7 +164,9 @@ def _member(
         content.depth = archive.depth + 1
         if content.fault:
             raise content.fault
-        for made in read_content(content.unpacked(), reading):
+        about = bool(ABOUT.fullmatch(posixpath.basename(name)))
+        for number, made in enumerate(read_content(content.unpacked(), reading)):
+            made.counts.note(DESCRIPTIONS, about and not number)
             made.member = f"{name}/{made.member}" if made.member else name
             made.subfolder = made.subfolder or posixpath.basename(posixpath.dirname(name)) or None
             yield made

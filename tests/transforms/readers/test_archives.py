@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from corpusmill.schemas.errors import DataError
+from corpusmill.transforms.readers.archive import DESCRIPTIONS
 from tests import jobs
 from tests.transforms.readers import reading as r
 
@@ -39,11 +41,31 @@ PACKERS = pytest.mark.parametrize("pack", [zipped, tarred, gzipped_tar])
 
 
 @PACKERS
+@pytest.mark.parametrize(
+    "log", ["_delta_log/0.json", ".hoodie/hoodie.properties", "metadata/v1.metadata.json"]
+)
+def test_a_table_with_a_log_is_refused_as_in_a_folder(pack, log):
+    with pytest.raises(DataError, match=r"/t: this is an? \w+ table"):
+        r.batches(pack({"t/a.jsonl": b'{"text": "Old"}', f"t/{log}": b"{}"}), columns=("text",))
+
+
+@PACKERS
+def test_a_readme_is_read_and_noted(pack):
+    made = r.batches(pack({"d/README.md": b"About", "d/a.txt": b"Rain"}), columns=("text",))
+    assert [(*each.texts("text"), each.counts.notes) for each in made] == [
+        ("About", {DESCRIPTIONS: 1}),
+        ("Rain", {}),
+    ]
+
+
+@PACKERS
 def test_members_are_read_as_the_files_of_a_folder_are(pack):
     files = {
         "./news/.DS_Store": b"\0\1",
         "__MACOSX/news/x": b"\0\1",
         "news/_SUCCESS": b"",
+        "news/_temporary/0/1.txt": b"A failed attempt",
+        "news/_committed_123": b'{"added": []}',
         "news/desktop.ini": b"[.ShellClassInfo]",
         "news/~$draft.txt": b"A lock file",
         "news/天气/1.txt": "Rain\r\n".encode("utf-16"),

@@ -15,8 +15,6 @@ from corpusmill.schemas.compression import SUFFIXES, BrokenStream, codec_of, dec
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Source
 
-# What Hadoop, Windows, macOS and Office leave in a folder or an archive.
-LITTER = re.compile(r"\.|~\$|(_SUCCESS|Thumbs\.db|desktop\.ini|__MACOSX)$")
 HEAD_BYTES = 1 << 16
 _SHARD = re.compile(r"-\d+-of-\d+$")
 
