@@ -2,6 +2,7 @@
 
 import re
 
+from corpusmill import storage
 from corpusmill.schemas.errors import DataError
 
 # Of Hadoop, Windows, macOS and Office.
@@ -22,15 +23,15 @@ EXPORT = "Write the table's present rows to a folder of plain Parquet, and give 
 
 def table_of(path: str) -> tuple[str, str] | None:
     """The kind and the folder of the table whose log this file is part of."""
-    if not any(LITTER.match(step) for step in path.split("/") if step != ".hoodie"):
-        for kind, log in _TABLE_LOGS.items():
-            if found := log.search(path):
-                return kind, path[: found.start()]
+    for kind, log in _TABLE_LOGS.items():
+        if found := log.search(path):
+            litter = any(LITTER.match(step) for step in path.split("/") if step != ".hoodie")
+            return None if litter else (kind, path[: found.start()])
     return None
 
 
 def refuse_table_log(path: str, root: str) -> None:
     if table := table_of(path):
         kind, folder = table
-        where = f"{root.rstrip('/')}/{folder}".rstrip("/")
+        where = storage.join(root, folder).rstrip("/")
         raise DataError(f"this is {kind} table, {STALE}", EXPORT, file=where)
