@@ -37,6 +37,7 @@ from corpusmill.schemas.manifest import (
     Shard,
     StoredFile,
 )
+from corpusmill.schemas.removals import Removals
 from corpusmill.schemas.schema import Schema
 from corpusmill.storage.store import FileInfo
 from corpusmill.transforms import (
@@ -51,7 +52,7 @@ from corpusmill.transforms import (
 )
 from corpusmill.transforms.input_digests import RANGE_BYTES, PartialDigest
 from corpusmill.transforms.inputs import list_inputs
-from corpusmill.transforms.materials import Materials, fetch_materials
+from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.staging import parts
 from corpusmill.transforms.staging.chunks import Chunk, Extent, number_chunks
@@ -143,7 +144,7 @@ def real_files(folder: Path, count: int) -> Iterator[tuple[str, int]]:
     yield "parts", len(list(parts.divide(inputs, set(), PART_SIZE, 1)))
     dataset = Dataset(job.output, manifest_of(job, inputs[:-1], []))
     storage.write_bytes(storage.join(job.output, MANIFEST), dataset.manifest.to_bytes())
-    yield "new files", len(plan_addition(job, Materials(None, {}), inputs, dataset, []).inputs)
+    yield "new files", len(plan_addition(job, inputs, dataset, Removals(), []).inputs)
 
 
 def simulated(size: int, count: int, latency: float = LATENCY) -> Steps:
@@ -165,7 +166,7 @@ def _job(store: SlowStore, size: int, count: int) -> Steps:
     materials, plan = fetch_materials(job.layout, None), plan_rows(job, ["train"], inputs=inputs)
     kit = checked_kit(plan, materials)
     with mock.patch("corpusmill.pipelines.planning.text_size", lambda _: size):
-        plan = plan_launch(job, plan, inputs, materials, kit, None, Launch(()))
+        plan = plan_launch(job, plan, inputs, materials, kit, None, Launch(()), Removals())
     store.drop(paths)
     yield "launch: files", len(inputs)
     planned = list(read.plan_parts([[(None, path) for path in paths]], plan))

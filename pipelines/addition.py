@@ -11,9 +11,12 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.input_changes import InputChanges, compare_inputs
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.refresh import Refresh, plan_refresh
+from corpusmill.pipelines.removals.kept_out import without_removed
+from corpusmill.pipelines.rules import check_rules
 from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec, unknown_keys
 from corpusmill.schemas.options import flag, path_options
+from corpusmill.schemas.removals import Removals
 from corpusmill.schemas.wording import some
 from corpusmill.transforms.materials import Materials
 from corpusmill.transforms.readers.reader import reader_fields
@@ -29,27 +32,34 @@ class Addition:
     refresh: Refresh | None = None
 
 
-def plan_addition(
-    job: Job, materials: Materials, inputs: Sequence[Input], dataset: Dataset, notices: list[str]
-) -> Addition:
-    """The files to add. Raises where the job cannot add to the dataset."""
+def check_addition(job: Job, materials: Materials, dataset: Dataset) -> None:
+    """Raises where the job would make records by other rules or options than the dataset's."""
     manifest = dataset.manifest
     check_rewritable(dataset)
-    known = job.deciding() | reader_fields()
-    if job.recipe == manifest.recipe and (unknown := manifest.job.keys() - known.keys()):
-        raise _unknown(dataset, [f"job.{name}" for name in sorted(unknown)])
+    if job.recipe == manifest.recipe:
+        if unknown := manifest.job.keys() - (job.deciding() | reader_fields()).keys():
+            raise _unknown(dataset, [f"job.{name}" for name in sorted(unknown)])
+        check_rules(dataset)
     if options := list(_changed_options(job, materials, manifest)):
         raise _refusal(dataset, f"was built with other options: {'; '.join(options)}")
     check_whole(dataset)
+
+
+def plan_addition(
+    job: Job, inputs: Sequence[Input], dataset: Dataset, removals: Removals, notices: list[str]
+) -> Addition:
+    """The files to add. Raises where an input that the dataset holds has changed."""
+    manifest = dataset.manifest
     changes = compare_inputs(manifest.inputs, inputs)
     if removed := [now.path for before, now in changes.changed if before.removed]:
         notices.append(f"Changed, but passed over, since its rows were removed: {some(removed)}.")
     changed = [pair for pair in changes.changed if not pair[0].removed]
-    changes = replace(changes, changed=[] if job.refresh else changed)
-    _refuse_changes(changes, dataset, job.layout.heeds_folders)
+    new = without_removed(changes.new, removals, notices)
+    changes = replace(changes, new=new, changed=changed)
+    _refuse_changes(changes, dataset, job)
     if (unseen := [*changes.new, *(now for _, now in changed)]) and (job.weights or job.tokens):
-        new = some([each.path for each in unseen])
-        what = f"is a weighted mixture, whose sample was drawn without {new}"
+        paths = some([each.path for each in unseen])
+        what = f"is a weighted mixture, whose sample was drawn without {paths}"
         fix = f"{_OVERWRITE} corpusmill.stream mixes datasets that grow, by weight."
         raise _refusal(dataset, what, fix)
     notices += _notices(changes)
@@ -62,7 +72,8 @@ def plan_addition(
         Dataset(dataset.folder, moved or manifest), changed, changes.same, notices
     )
     order = {each.identity: place for place, each in enumerate(inputs)}
-    files = sorted([*refresh.inputs, *changes.new], key=lambda each: order.get(each.identity, 0))
+    again = without_removed(refresh.inputs, removals, notices)
+    files = sorted([*again, *changes.new], key=lambda each: order.get(each.identity, 0))
     return Addition(files, moved, refresh)
 
 
@@ -82,47 +93,35 @@ def _unknown(dataset: Dataset, keys: Sequence[str]) -> CorpusmillError:
     return _refusal(dataset, what, f"Use the corpusmill that wrote it. Or else: {_OVERWRITE}")
 
 
-def _refuse_changes(changes: InputChanges, dataset: Dataset, folders_are_labels: bool) -> None:
-    if regrouped := [now.path for before, now in changes.changed if before.split != now.split]:
+def _refuse_changes(changes: InputChanges, dataset: Dataset, job: Job) -> None:
+    regrouped = [now.path for before, now in changes.changed if before.split != now.split]
+    # An archive whose members now go to several splits is one input for each.
+    undivided = {x.path for x, _ in changes.same if not (x.archive and x.archive.splits)}
+    if divided := [each.path for each in changes.new if each.path in undivided and not each.twin]:
+        raise _refusal(dataset, f"holds all of {some(divided)} in one split")
+    if regrouped and not job.refresh:
         raise _refusal(dataset, f"holds {some(regrouped)} in another split")
     pairs = (*changes.same, *changes.changed)
     if regrouped := [now.path for before, now in pairs if before.source != now.source]:
         raise _refusal(dataset, f"holds {some(regrouped)} in another source")
-    if changes.changed:
+    if changes.changed and not job.refresh:
         before, now = changes.changed[0]
         paths, fix = some([now.path for _, now in changes.changed]), _OVERWRITE
-        if before.digest and not dataset.manifest.job.get("no_ledger"):
+        if not dataset.manifest.job.get("no_ledger"):
             fix = f"{'' if dataset.recipe.cannot_remove else _REFRESH}{fix}"
         if before.path != now.path:
             paths += f", which it read as {before.path}"
-        elif not before.digest and not before.twin and before.bytes == now.bytes:
-            touch = f"touch -d @{before.modified!r} {shlex.quote(now.path)}"
-            fix += (
-                " Only the file's time differs, and format 1 keeps no digest to compare."
-                f" If the content is the same, put the time back: {touch}"
-            )
         raise _refusal(dataset, f"holds an earlier version of {paths}", fix)
     refiled = [now.path for before, now in changes.same if before.subfolder != now.subfolder]
-    if refiled and folders_are_labels:
+    if refiled and job.layout.heeds_folders:
         raise _refusal(dataset, f"holds {some(refiled)} under another folder's label")
 
 
 def _notices(changes: InputChanges) -> Iterator[str]:
-    if changes.gone:
-        gone = some([each.path for each in changes.gone])
-        yield f"No longer among the inputs, but their records stay: {gone}."
-    moved = [now for before, now in changes.same if before.identity != now.identity]
-    if paths := [each.path for each in moved if each.digest]:
+    if gone := [each.path for each in changes.gone if not each.removed]:
+        yield f"No longer among the inputs, but their records stay: {some(gone)}."
+    if paths := [now.path for before, now in changes.same if before.identity != now.identity]:
         yield f"Taken as moved or renamed, since an earlier input had its content: {some(paths)}."
-    if paths := [each.path for each in moved if not each.digest]:
-        yield f"Taken as moved, since an earlier input had its name, size and time: {some(paths)}."
-    stamps = {(each.bytes, each.modified) for each in changes.gone if not each.digest}
-    if paths := [each.path for each in changes.new if (each.bytes, each.modified) in stamps]:
-        yield (
-            "Read as new, though it has the size and time of an input that has gone, of which "
-            f"format 1 keeps no digest: {some(paths)}. If it was renamed, its rows are there "
-            "twice, and --overwrite builds the dataset afresh."
-        )
 
 
 def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iterator[str]:

@@ -10,7 +10,8 @@ from corpusmill import storage
 from corpusmill.dataset.commit import writing
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.folder import claim, clear_old_work
-from corpusmill.pipelines.addition import plan_addition
+from corpusmill.pipelines.addition import check_addition, plan_addition
+from corpusmill.pipelines.credentials import without_credentials
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.planning import (
     checked_kit,
@@ -20,13 +21,14 @@ from corpusmill.pipelines.planning import (
     plan_rows,
     try_first_rows,
 )
+from corpusmill.pipelines.removals.kept_out import removals_in, removals_of, without_removed
+from corpusmill.pipelines.removals.remove import take_over_removals
 from corpusmill.pipelines.room import check_room
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
-from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.schemas.ledger import REMOVED, REPLACED
+from corpusmill.schemas.errors import CorpusmillError, DataError
+from corpusmill.schemas.ledger import REPLACED
 from corpusmill.schemas.manifest import PENDING, Manifest
-from corpusmill.schemas.wording import counted
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.staging.checkpoints import discard_unsound
@@ -45,24 +47,28 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
     folder = storage.absolute(job.output)
     launch.check([*(name for _, name in job.split_inputs), job.output])
     notices: list[str] = []
-    inputs = job_inputs(job, notices)
+    others = removals_in(job.without)
     with writing(folder, notices, overwrite=job.overwrite) as session:
-        previous = session.previous
-        base = Dataset(folder, previous) if previous and not job.overwrite else None
+        there = Dataset(folder, session.previous) if session.previous else None
+        base = None if job.overwrite else there
+        inputs = job_inputs(job, notices, base.manifest.inputs if base else ())
         materials = fetch_materials(job.layout, job.encoding, base, job.steps)
-        refresh = None
         if base:
-            addition = plan_addition(job, materials, inputs, base, notices)
+            check_addition(job, materials, base)
+            base = without_credentials(session, base)
+            there = base = take_over_removals(session, base, others, launch, listener, notices)
+        previous, refresh = session.previous, None
+        removals = removals_of(there) | others if there else others
+        if base:
+            addition = plan_addition(job, inputs, base, removals, notices)
             if addition.moved:
                 session.update(addition.moved)
             if not (inputs := addition.inputs):
                 return Outcome("unchanged", addition.moved or previous, notices)
             refresh = addition.refresh
-        elif previous and (removed := previous.counts.rows_dropped.get(REMOVED)):
-            notices.append(
-                f"{counted(removed, 'rows were')} removed from the dataset that this replaces. "
-                "--overwrite forgets that: whatever the inputs still hold comes back."
-            )
+        elif not (inputs := without_removed(inputs, removals, notices)):
+            fix = "Give other inputs, or lift the removal with `corpusmill remove --forget`."
+            raise DataError("every input file was removed", fix, file=folder)
 
         plan = plan_rows(
             job, [each.split for each in inputs], base.manifest if base else None, inputs
@@ -70,7 +76,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         kit = checked_kit(plan, materials, base)
         try_first_rows(inputs, plan, kit)
         claim(folder, plan.splits, plan.suffixes, previous)
-        plan = plan_launch(job, plan, inputs, materials, kit, previous, launch)
+        plan = plan_launch(job, plan, inputs, materials, kit, previous, launch, removals)
         plan = refresh.choice.staged(plan, REPLACED, refresh.paths) if refresh else plan
         session.launch = plan.launch
         check_room(job, plan, inputs, kit)

@@ -19,9 +19,10 @@ from pydantic import (
 
 from corpusmill.pipelines import job_sources
 from corpusmill.pipelines.job_values import plain_options
+from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
-from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain, flag
+from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain, flag, path_options
 from corpusmill.transforms.containers import CONTAINERS, TFRECORD
 from corpusmill.transforms.readers.reader import READERS, reader_fields, reader_options
 from corpusmill.transforms.recipes import recipe_class
@@ -32,7 +33,7 @@ from corpusmill.transforms.steps.step import CorpusStep, Step
 # These say what to read and how to run. Every other option decides the dataset's bytes.
 _INCIDENTAL = {
     *("recipe", "input", "split", "exclude", "output", "beam"),
-    *("workers", "part_size", "overwrite", "refresh", "max_rejects"),
+    *("workers", "part_size", "overwrite", "refresh", "max_rejects", "without"),
 }
 
 
@@ -63,7 +64,7 @@ class Job(Options):
     tokens: job_sources.TokenCount | None = None  # the size of its train
 
     split: Annotated[Repeated, Flag("NAME=INPUT", path=True)] = Field(
-        (), description="a split from its own files; plain INPUTs are train"
+        (), description="a split from its own files, whatever their names"
     )
     exclude: Annotated[Repeated, Flag("GLOB")] = Field(
         (), description="pass over the files and folders that match, such as '*.tmp'"
@@ -82,12 +83,14 @@ class Job(Options):
         None, description="the sheet to read in a workbook (default: all that have the columns)"
     )
     holdout: Annotated[Repeated, Flag("NAME=FRACTION")] = Field(
-        (), description="a split taken from train by a stable hash of each row"
+        (), description="a split taken from train by a stable hash of each row's prompt"
     )
-    holdout_key: Column | None = Field(None, description="hash this column, not the content")
+    holdout_key: Column | None = Field(None, description="hash this column, not the prompt")
     id: Column | None = Field(None, description="keep this column in the ledger, as each row's id")
     no_ledger: bool = Field(False, description="leave out the ledger, which trace and remove need")
-    dedup: bool = Field(False, description="drop exact repeats; the earliest stays")
+    dedup: bool = Field(
+        False, description="drop exact repeats; a held-out copy stays, or else the earliest"
+    )
     shuffle: bool = Field(False, description="shuffle records across all shards of a split")
     seed: NonNegativeInt = Field(0, description="for shuffling and other random choices")
     shards: PositiveInt | None = Field(None, description="exactly this many shards a split")
@@ -110,6 +113,9 @@ class Job(Options):
     )
     overwrite: bool = Field(False, description="build afresh, and replace the dataset there")
     refresh: bool = Field(False, description="replace the rows of the inputs that have changed")
+    without: Annotated[Repeated, Flag("DATASET", path=True)] = Field(
+        (), description="keep out all that was removed from that dataset"
+    )
     # Part of the format, and only there to let small tests cross blocks.
     block_size: PositiveInt | None = None
 
@@ -254,7 +260,13 @@ class Job(Options):
             for table, job in zip(self.source, self.source_jobs.values(), strict=True)
         ]
         own["step"] = [f"{step.name}={step.recorded()}".removesuffix("=") for step in given]
-        return own | self.reader_options | self.layout.model_dump(mode="json")
+        recipe = self.layout.model_dump(mode="json")
+        for name in path_options(type(self.layout)):
+            paths = recipe[name]
+            recipe[name] = (
+                [*map(redacted, paths)] if isinstance(paths, list) else paths and redacted(paths)
+            )
+        return own | self.reader_options | recipe
 
 
 def _named(flag: str, what: str, text: str) -> tuple[str, str]:

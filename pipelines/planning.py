@@ -9,11 +9,13 @@ from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.pending import last_build
 from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.rules import RULES
 from corpusmill.runners.code import code_digest
 from corpusmill.runners.launch import Launch
 from corpusmill.runners.user_code import package_digest
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import KEYS, STATE, Input, Manifest, is_train
+from corpusmill.schemas.removals import FOLDER, Removals
 from corpusmill.transforms.containers import CONTAINERS
 from corpusmill.transforms.inputs import list_inputs, text_size
 from corpusmill.transforms.materials import Materials, modules_of
@@ -36,14 +38,19 @@ _HUGE, _HUGE_PART_SIZE = 32 << 30, 32 << 20
 _MOST_LANES = 4  # each lane reads the whole file, so more gain little
 
 
-def job_inputs(job: Job, notices: list[str]) -> list[Input]:
-    """The files that it reads; in a mixture, source by source."""
+def job_inputs(job: Job, notices: list[str], earlier: Sequence[Input] = ()) -> list[Input]:
+    """The files that it reads; in a mixture, source by source. `earlier` are the dataset's."""
     if not job.source:
-        return list_inputs(job.split_inputs, storage.absolute(job.output), notices, job.exclude)
+        named: list[tuple[str | None, str]] = [(None, each) for each in job.input]
+        named += job.split_inputs[len(job.input) :]
+        # The recipe's own reading says whether a plain file is one document or holds rows.
+        reading = job.layout.reading(Reading(job.format, job.encoding, job.document))
+        folder = storage.absolute(job.output)
+        return list_inputs(named, folder, notices, job.exclude, reading, earlier)
     return [
         file.model_copy(update={"source": name})
         for name, source in job.source_jobs.items()
-        for file in job_inputs(source, notices)
+        for file in job_inputs(source, notices, _of(name, earlier))
     ]
 
 
@@ -68,7 +75,7 @@ def plan_rows(
     shared = ("holdout_key", "shuffle", "seed", "shards", "shard_size", "container", "compression")
     return Plan(
         job.layout,
-        replace(_reading(job, base), integer_partitions=integers),
+        replace(_reading(job), integer_partitions=integers),
         tuple(dict.fromkeys([*(base.splits if base else ()), *splits, *job.holdouts])),
         tuple(step for step in job.steps if isinstance(step, RowStep)),
         tuple(step for step in job.steps if isinstance(step, CorpusStep)),
@@ -83,12 +90,11 @@ def _of(source: str, inputs: Sequence[Input]) -> list[Input]:
     return [file for file in inputs if file.source == source]
 
 
-def _reading(job: Job, base: Manifest | None) -> Reading:
+def _reading(job: Job) -> Reading:
     """The files must have the columns that no step makes."""
     skip, keys = job.on_error == "skip", tuple(filter(None, (job.holdout_key, job.id)))
     reading = Reading(job.format, job.encoding, job.document, skip=skip, keys=keys, sheet=job.sheet)
-    legacy = base is not None and base.builds[0].versions is None
-    reading = job.layout.reading(replace(reading, options=job.reader_options, legacy=legacy))
+    reading = job.layout.reading(replace(reading, options=job.reader_options))
     for step in reversed(job.steps):
         reads, makes = step.columns(), step.makes() if isinstance(step, RowStep) else ()
         if reads is None or makes is None or not reading.columns:
@@ -135,6 +141,7 @@ def plan_launch(
     kit: Kit,
     previous: Manifest | None,
     launch: Launch,
+    removals: Removals,
 ) -> Plan:
     """The whole plan, with its files in the work folder."""
     after = last_build(previous)
@@ -144,11 +151,11 @@ def plan_launch(
     code = [code_digest(), materials.code, list(map(package_digest, outside_modules(job)))]
     # The earlier builds settle the vocabulary and the facts with which this one reads.
     key = digest(job.recipe, options, spec, materials.digests, base and after, code, plan.splits)
-    key = digest(key, plan.reading.integer_partitions)
+    key = digest(key, plan.reading.integer_partitions, removals.as_file()[0].sha256)
     if base and base.job.get("on_error") == "skip":
         options["on_error"] = "skip"
     replaced = previous and (previous.replaced_builds or 0) + len(previous.builds) * job.overwrite
-    heading = {"recipe": job.recipe, "job": options, "sources": materials.digests}
+    heading = {"rules": RULES, "recipe": job.recipe, "job": options, "sources": materials.digests}
     launched = uuid.uuid4().hex[:16]
     plan = replace(
         plan,
@@ -165,7 +172,7 @@ def plan_launch(
         local=launch.local,
     )
     if base:
-        folders = f"{KEYS}/", f"{STATE}/"
+        state = (x for x in base.files if x.name.startswith((f"{KEYS}/", f"{STATE}/")))
         plan = replace(
             plan,
             build=len(base.builds),
@@ -173,9 +180,9 @@ def plan_launch(
             earlier_shards=Counter(shard.split for shard in base.shards),
             earlier_records=base.splits,
             replaced=tuple(r for b in base.builds if b.removal for r in b.removal.ranges or ()),
-            earlier_state=tuple(file for file in base.files if file.name.startswith(folders)),
+            earlier_state=tuple(file for file in state if not file.name.startswith(FOLDER)),
         )
-    return plan.staged(inputs, kit)
+    return plan.staged(inputs, kit).keeping_out(removals)
 
 
 def outside_modules(job: Job) -> list[str]:

@@ -14,6 +14,7 @@ from corpusmill.dataset.decoding.bags import CharacterBag, RowBag
 from corpusmill.dataset.decoding.losses import Losses
 from corpusmill.dataset.decoding.rows import Decoding
 from corpusmill.dataset.decoding.source import Source
+from corpusmill.dataset.ledger import ByFile, Ledger
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.planning import plan_rows
 from corpusmill.runners.events import Listener
@@ -21,7 +22,7 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, EMPTY
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.funnel import NEAR_DUPLICATE
-from corpusmill.schemas.ledger import REMOVED, REPLACED
+from corpusmill.schemas.ledger import REMOVED, REPLACED, count_fates
 from corpusmill.schemas.manifest import Input
 from corpusmill.schemas.options import flag
 from corpusmill.schemas.wording import plural
@@ -62,7 +63,8 @@ class _Comparison:
         self._source, self._dataset, self._listener = source, dataset, listener
         self._recipe, self._kit = dataset.recipe, dataset.kit
         self._counts = dataset.manifest.counts
-        self._inputs = [_as_it_is_now(each) for each in dataset.manifest.inputs]
+        self._before = [each for each in dataset.manifest.inputs if not each.removed]
+        self._inputs = list(map(_as_it_is_now, self._before))
         self._losses = Losses(self._kit.tokenizer) if self._kit.spec else None
         self._rows, self._characters = RowBag(), CharacterBag()
         self._schema: pa.Schema | None = None
@@ -70,6 +72,9 @@ class _Comparison:
         # The rows that the build dropped, less those that reading the inputs drops again.
         self._dropped = Counter(self._counts.rows_dropped)
         del self._dropped[REPLACED]  # no input has those any more
+        if gone := frozenset(each.path for each in dataset.manifest.inputs if each.removed):
+            found = Ledger(dataset).find(ByFile(gone))
+            self._dropped[REMOVED] -= sum(count_fates(rows)[REMOVED] for _, rows in found)
         # These tokens go with their rows.
         whole = (DUPLICATE, NEAR_DUPLICATE, EMPTY, UNTRAINED, REMOVED, REPLACED)
         self._cut = {k: n for k, n in self._counts.tokens_dropped.items() if k not in whole}
@@ -98,8 +103,8 @@ class _Comparison:
             rest = f"lack {gone:,} characters. {counted}" if gone else "hold the same characters."
             whole = f"{expected - missing:,} of {expected:,} rows come back whole"
             return f"{whole}. The others come back cut or in windows, and {rest}"
-        before = self._dataset.manifest.inputs
-        touched = [now.path for now, then in zip(self._inputs, before, strict=True) if now != then]
+        pairs = zip(self._inputs, self._before, strict=True)
+        touched = [now.path for now, then in pairs if now != then]
         raise DataError(
             f"the round trip fails: {missing:,} of the inputs' {expected:,} rows do not come back, "
             f"and {extra:,} decoded rows are not among them",

@@ -19,6 +19,7 @@ from corpusmill.dataset.folder import claim
 from corpusmill.pipelines.build_graph import Build
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.planning import checked_kit, plan_launch, plan_rows
+from corpusmill.pipelines.removals.kept_out import removals_in
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import TRAIN, Input
@@ -92,7 +93,8 @@ class WriteDataset(beam.PTransform):
         plan = replace(plan, reading=reading_of_rows(plan.reading))
         kit = checked_kit(plan, materials)
         claim(folder, plan.splits, plan.suffixes, previous)
-        return plan_launch(job, plan, [], materials, kit, previous, launch)
+        removals = removals_in([*job.without, *[folder] * bool(previous)])
+        return plan_launch(job, plan, [], materials, kit, previous, launch, removals)
 
 
 def key_row(row: Mapping[str, Any], order_by: str | None, reading: Reading) -> Iterator[Row]:

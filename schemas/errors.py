@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
+from corpusmill.schemas.addresses import redacted
+
 
 class CorpusmillError(Exception):
     """An expected failure. The command line prints it with no traceback."""
@@ -13,6 +15,7 @@ class CorpusmillError(Exception):
     def __init__(
         self, what: str, fix: str = "", *, file: str | None = None, line: int | None = None
     ) -> None:
+        what, fix, file = redacted(what), redacted(fix), file and redacted(file)
         super().__init__(what, fix)
         self.what, self.fix, self.file, self.line = what, fix, file, line
 

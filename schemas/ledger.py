@@ -38,6 +38,8 @@ SCHEMA = pa.schema(
         ("line", pa.int64()),
         ("id", pa.string()),
         ("id_hash", pa.uint32()),
+        ("row_hash", pa.uint64()),
+        ("text_hash", pa.uint64()),
         ("fate", pa.string()),
         ("detail", pa.string()),
         ("twin", pa.int64()),
@@ -45,6 +47,7 @@ SCHEMA = pa.schema(
         *((name, pa.list_(pa.from_numpy_dtype(PIECE[field]))) for name, field in _LISTS.items()),
     ]
 )
+HASHES = "row_hash", "text_hash"  # 0 is none; format 2 lacks the columns
 FEW_VALUES = ["source", "file", "fate", "split"]
 
 

@@ -14,7 +14,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.limits import RECORD_BYTES
 from corpusmill.schemas.schema import RAW_DTYPES, Schema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 PENDING = "manifest.pending.json"
 REJECTS = "rejects.jsonl"
@@ -95,6 +95,15 @@ class LedgerFile(StoredFile):
         return hash((self.name, self.sha256))
 
 
+class Archive(_Entry):
+    """Which members of an archive an input stands for."""
+
+    exclude: list[str] | None = None  # the globs of --exclude
+    # Where the members go to several splits: the split of each member or folder. The longest wins.
+    splits: dict[str, str] | None = None
+    unlisted: bool | None = None  # too large to list before launch, so names are checked as read
+
+
 class Input(_Entry):
     """One input file, as it was when it was read."""
 
@@ -104,7 +113,11 @@ class Input(_Entry):
     modified: float
     source: str | None = None  # the name of its source, in a mixture
     digest: str | None = None  # of its content; format 1 has none
-    subfolder: str | None = None  # the first folder below the INPUT that named it
+    head: str | None = None  # LENGTH:HASH of its first bytes, decompressed
+    unpacked: str | None = None  # BYTES:DIGEST of a compressed file's content
+    etag: str | None = None  # from a web server that gives no time
+    subfolder: str | None = None  # the first folder below the INPUT that named it, or its split
+    archive: Archive | None = None
     read_as: str | None = None  # its path in the ledger, where it has moved since
     removed: bool | None = None  # by `remove --file`
     twin: "Input | None" = None  # the second of two aligned files
@@ -154,6 +167,7 @@ class TokenizerSpec(_Entry):
 
 class Manifest(_Entry):
     format_version: int = FORMAT_VERSION
+    rules: int = 1  # which of corpusmill's rules made its records: see pipelines/rules.py
     recipe: str
     job: dict[str, Any]  # the options that decide the records, the recipe's among them
     sources: dict[str, str] = {}  # sha256 of the tokenizer's and the options' files, by asset

@@ -5,20 +5,29 @@ from collections.abc import Iterable, Iterator
 import apache_beam as beam
 import msgspec
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.manifest import is_train
+from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply, Gather, Stage, report
 from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter
-from corpusmill.transforms.staging.rows import ROW, Prepared, dropped_table, origins_of, own_columns
+from corpusmill.transforms.staging.rows import (
+    FILE,
+    LINE,
+    ROW,
+    Prepared,
+    dropped_table,
+    origins_of,
+    own_columns,
+)
 from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
-from corpusmill.transforms.steps.step import SPLIT_DROPS, CorpusStep, Drops
+from corpusmill.transforms.steps.step import CorpusStep, Drops
 
 _CHUNK, _DROPS = b"C", b"D"
-_DROP = np.dtype([("row", "<i8"), ("twin", "<i8")])
+_DROP = np.dtype([("row", "<i8"), ("twin", "<i8"), ("leak", "?")])
 
 
 class DropRows(beam.PTransform):
@@ -50,6 +59,7 @@ def address_chunk(chunk: Chunk) -> Iterator[Parcels]:
 def address_drops(drops: Drops, firsts: np.ndarray) -> Iterator[Parcels]:
     entries = np.empty(len(drops.rows), _DROP)
     entries["row"], entries["twin"] = drops.rows, -1 if drops.twins is None else drops.twins
+    entries["leak"] = False if drops.leaks is None else drops.leaks
     homes = np.searchsorted(firsts, entries["row"], side="right") - 1
     yield [(key, _DROPS + data) for key, data in grouped(entries, homes)]
 
@@ -65,7 +75,7 @@ class DropRowsFn(Stage):
         chunk = msgspec.json.decode(summary, type=Chunk)
         drops = np.frombuffer(b"".join(each[1:] for each in parcels if each[:1] == _DROPS), _DROP)
         step, drops = self._step, np.sort(drops)
-        found = Drops(drops["row"], drops["twin"])
+        found = Drops(drops["row"], drops["twin"], drops["leak"])
         yield without_rows(chunk, found, step.reason, step.name, self._plan)
 
 
@@ -90,10 +100,22 @@ def without_rows(chunk: Chunk, drops: Drops, reason: str, folder: str, plan: Pla
             left.dropped = dropped_table(origins, [reason] * len(gone), [None] * len(gone), twins)
             tokens = plan.recipe.count_tokens(own_columns(gone)).sum()
             left.counts.drop(reason, rows=len(gone), tokens=tokens)
-            if not is_train(split) and split not in dict(plan.holdouts):
-                left.counts.note(SPLIT_DROPS.format(reason, split), len(gone))
+            if drops.leaks is not None and split not in dict(plan.holdouts):
+                leaks = drops.leaks[np.searchsorted(drops.rows, rows[goes])]
+                _refuse_leaks(gone.filter(lists.mask(leaks)), split, reason, chunk)
             report(left.counts)
         writer.add(left)
     new = writer.write(plan.path(folder, plan.launch), chunk.number)
     changed = ("path", "extents", "counts", "size", "checksum")
     return replace(chunk, **{name: getattr(new, name) for name in changed})
+
+
+def _refuse_leaks(rows: pa.Table, split: str, reason: str, chunk: Chunk) -> None:
+    """An evaluation set must not lose a row. A --holdout may, since it is drawn by chance."""
+    if len(rows):
+        raise DataError(
+            f"this row of the split {split} is a {reason} of one that the dataset has in train",
+            "Nothing was published. Add --overwrite, to build afresh without the copy in train.",
+            file=rows[FILE][0].as_py(),
+            line=rows[LINE][0].as_py() + chunk.lines_before,
+        )

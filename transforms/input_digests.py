@@ -1,8 +1,4 @@
-"""The digest of an input's content, which workers compute range by range.
-
-A file is cut into ranges of 4 MiB. Range n is hashed by XXH3-128 with the seed n, and the digest is
-the sum of those hashes modulo 2**128. A sum needs no order, so any worker may hash any range.
-"""
+"""Workers compute the digests of the inputs range by range, and Publish adds them up."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,10 +8,11 @@ from typing import NamedTuple
 import xxhash
 
 from corpusmill import storage
+from corpusmill.schemas.digests import RANGE_BYTES, head_digest, spell_digest
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import Input
+from corpusmill.transforms.readers.batch import Source
 
-RANGE_BYTES = 4 << 20  # part of the format
 _THREADS = 16
 
 
@@ -25,6 +22,15 @@ class PartialDigest(NamedTuple):
     file: tuple[str, ...]  # the input's identity, and this file's path
     ranges: int
     total: str  # in hex, since msgspec and Beam's coders hold no integer of 128 bits
+    head: str | None = None  # as in `Input`, from the worker that read the file's start
+    unpacked: str | None = None
+
+
+def opening_digest(file: Input, source: Source) -> PartialDigest:
+    """What a reader learnt of a file that it read from its start."""
+    return PartialDigest(
+        (*file.identity, file.path), 0, "0", head_digest(source.head), source.unpacked
+    )
 
 
 def partial_digests(
@@ -45,7 +51,10 @@ def with_digests(inputs: Sequence[Input], partials: Iterable[PartialDigest]) -> 
     """The inputs with their digests, from the partial digests of every part, in any order."""
     ranges: Counter[tuple[str, ...]] = Counter()
     totals: Counter[tuple[str, ...]] = Counter()
-    for key, count, total in partials:
+    openings = {}
+    for key, count, total, head, unpacked in partials:
+        if head:
+            openings[tuple(key)] = {"head": head, "unpacked": unpacked}
         ranges[tuple(key)] += count
         totals[tuple(key)] += int(total, 16)
 
@@ -56,8 +65,8 @@ def with_digests(inputs: Sequence[Input], partials: Iterable[PartialDigest]) -> 
             what = "the workers did not hash each range of this file once"
             raise CorpusmillError(what, "Nothing was published. Run it again.", file=file.path)
         twin = file.twin and completed(file.twin, identity)
-        digest = f"{totals[key] // times % (1 << 128):032x}"
-        return file.model_copy(update={"digest": digest, "twin": twin})
+        found = {"digest": spell_digest(totals[key] // times), "twin": twin}
+        return file.model_copy(update=found | openings.get(key, {}))
 
     return [completed(each, each.identity) for each in inputs]
 

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from corpusmill.schemas.manifest import (
     StoredFile,
     TokenizerSpec,
 )
+from corpusmill.schemas.removals import Removals
 from corpusmill.transforms.containers import TFRECORD, container_class
 from corpusmill.transforms.containers.container import Container
 from corpusmill.transforms.readers.batch import Reading
@@ -82,6 +84,7 @@ class Plan:
     earlier_shards: Mapping[str, int] = field(default_factory=dict)  # how many each split has
     earlier_records: Mapping[str, int] = field(default_factory=dict)  # likewise
     earlier_state: tuple[StoredFile, ...] = ()  # the files that its corpus steps keep
+    kept_out: StoredFile | None = None  # the folder's `Removals`, staged
     removing: Removing | None = None
     replaced: tuple[tuple[int, int], ...] = ()  # ranges of the rows that --refresh took out
 
@@ -146,6 +149,15 @@ class Plan:
         _kits[self.launch] = kit  # workers that are forked from here need not load it again
         return replace(self, assets=self.stage_assets(kit.assets))
 
+    def keeping_out(self, removals: Removals) -> "Plan":
+        if not len(removals):
+            return self
+        file, data = removals.as_file()
+        return replace(self, kept_out=self.stage(file.name, data))
+
+    def removals(self) -> Removals:
+        return _removals(self.path(self.kept_out.name)) if self.kept_out else Removals()
+
     def inputs(self) -> list[Input]:
         lines = storage.read_bytes(self.path(_INPUTS)).splitlines()
         return [Input.model_validate_json(line) for line in lines]
@@ -190,3 +202,8 @@ class Plan:
         """The paths of the files that earlier builds kept in that folder."""
         names = (each.name for each in self.earlier_state)
         return [storage.join(self.folder, name) for name in names if name.startswith(f"{folder}/")]
+
+
+@lru_cache(maxsize=1)
+def _removals(path: str) -> Removals:
+    return Removals.from_bytes(storage.read_bytes(path))

@@ -18,8 +18,10 @@ from corpusmill import storage
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.manifest import TRAIN
+from corpusmill.storage import credentials
 from corpusmill.transforms import readers
 from corpusmill.transforms.inputs import list_inputs
+from corpusmill.transforms.inputs.named_splits import MixedNamesError
 from corpusmill.transforms.materials import fetch_materials
 from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import BATCH_BYTES, Reading, Source
@@ -66,7 +68,9 @@ class Layout:
 class ReadRows(beam.PTransform):
     """Files, folders or globs in any format; a dict for each row out. A bad row fails the job.
 
-    The keywords are the options of `build`. Plain text gives {"text": document}.
+    The keywords are the options of `build`. Plain text gives {"text": document}. Where the files
+    are named for several splits, it reads those of `split`; with None it reads all, whatever their
+    names.
     """
 
     def __init__(
@@ -75,14 +79,24 @@ class ReadRows(beam.PTransform):
         format: str | None = None,
         encoding: str | None = None,
         document: Any = "file",
+        split: str | None = TRAIN,
     ) -> None:
         super().__init__()
-        files = list_inputs([(TRAIN, os.fspath(each)) for each in inputs], "", [])
         self._reading = Reading(format, encoding, document)
+        named = [(None if split else TRAIN, os.fspath(each)) for each in inputs]
+        try:
+            listed = list_inputs(named, "", [], reading=self._reading)
+        except MixedNamesError as error:
+            fix = "Name only the files to read, or give split=None to read them all."
+            raise UsageError(error.what, fix, file=error.file) from None
+        if not (files := [each for each in listed if each.split == (split or TRAIN)]):
+            splits = ", ".join(dict.fromkeys(each.split for each in listed))
+            raise UsageError(f"there is no split {split!r}", f"The files' names give {splits}.")
         self._parts = list(divide_inputs(files, self._reading, PART_SIZE, lanes=1))
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        return begin | beam.Create(self._parts) | beam.FlatMap(_read_rows, self._reading)
+        parts = begin | beam.Create(self._parts)
+        return parts | beam.FlatMap(_read_rows, self._reading, credentials.known())
 
 
 class TokenizeRows(beam.PTransform):
@@ -122,7 +136,8 @@ class EncodeRecords(beam.PTransform):
         return shaped | beam.FlatMap(_encode_records)
 
 
-def _read_rows(part: Part, reading: Reading) -> Iterator[dict[str, Any]]:
+def _read_rows(part: Part, reading: Reading, addresses: dict[str, str]) -> Iterator[dict[str, Any]]:
+    credentials.learn(addresses)
     for file in part.inputs:
         with open_batches(file, reading, part.start, part.stop) as (_, batches):
             for batch in batches:

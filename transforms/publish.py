@@ -13,6 +13,7 @@ import msgspec
 from corpusmill import storage
 from corpusmill.dataset.commit import commit, conclude, decide, move_in
 from corpusmill.dataset.pending import Move, Pending, last_build
+from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import (
@@ -154,6 +155,7 @@ def _manifest(
     files = [
         *facts.assets,
         *plan.earlier_state,
+        *filter(None, [plan.kept_out]),
         *_new_state(plan),
         *_rejects(
             tally, plan, [f for f in (base.files if base else ()) if f.name == REJECTS], published
@@ -173,7 +175,7 @@ def _manifest(
         inputs=len(inputs),
         versions=versions(plan.tokenizer),
         counts=tally.counts,
-        notices=notices,
+        notices=list(map(redacted, notices)),
         starts=tally.starts,
         ledger=ledger if plan.ledger else None,
         removal=plan.removing.removal if plan.removing else None,

@@ -10,16 +10,15 @@ import numpy as np
 
 from corpusmill.dataset.commit import commit
 from corpusmill.runners import events
-from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.ledger import PIECE
-from corpusmill.schemas.manifest import Build, Manifest
+from corpusmill.schemas.manifest import Manifest
 from corpusmill.schemas.tfrecord.tfds import tfds_files
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.stage import Apply, Gather, PlanTransform
 from corpusmill.transforms.staging import rewriting
-from corpusmill.transforms.staging.rewriting import Rewritten, RewrittenShard
-from corpusmill.transforms.staging.versions import versions
+from corpusmill.transforms.staging.rewriting import Rewritten, RewrittenShard, amended
+from corpusmill.transforms.staging.used_words import UsedIds
 from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
 
 REWRITING = "Rewriting"
@@ -43,7 +42,13 @@ class RewriteDataset(PlanTransform):
             | "By file" >> Exchange(plan, "removing")
             | Apply(work, rewrite_entries, plan, beam.pvalue.AsList(both.shards))
         )
-        return (both.shards, entries) | "Rewritten" >> beam.Flatten()
+        found = [both.shards, entries]
+        if rewriting.blanks_words(plan):
+            others = (
+                start | Apply(work, list_other_shards, plan) | "Share shards" >> beam.Reshuffle()
+            )
+            found.append(others | Apply(work, find_used_ids, plan))
+        return tuple(found) | "Rewritten" >> beam.Flatten()
 
 
 class Remove(PlanTransform):
@@ -91,6 +96,16 @@ def rewrite_shard(group: tuple[str, Iterable[bytes]], plan: Plan) -> Iterator[ob
     yield beam.pvalue.TaggedOutput("shards", done)
 
 
+def list_other_shards(_: object, plan: Plan) -> Iterable[int]:
+    assert plan.removing
+    every = range(len(rewriting.ledger_of(plan).dataset.manifest.shards))
+    return sorted(set(every) - set(plan.removing.shards))
+
+
+def find_used_ids(place: int, plan: Plan) -> Iterator[UsedIds]:
+    yield UsedIds.of_shard(rewriting.ledger_of(plan).dataset, place)
+
+
 def address_entries(number: int) -> Iterator[Parcels]:
     yield [(str(number), b"")]
 
@@ -109,19 +124,11 @@ def publish_removal(rewritten: list[Rewritten], plan: Plan) -> Iterator[str]:
     def make(current: Manifest | None) -> Manifest:
         assert current and plan.removing
         manifest = rewriting.revised(current, rewritten, plan)
-        build = Build.now(
-            id=plan.launch,
-            inputs=0,
-            versions=versions(None),
-            counts=Counts(),
-            ledger=[],
-            removal=plan.removing.removal,
-        )
         schema, shards = manifest.record_schema, manifest.shards
         metadata = {} if manifest.container else tfds_files(schema, shards, manifest.compression)
         files = [file for file in manifest.files if file.name not in metadata]
         files += [plan.stage(*file) for file in metadata.items()]
-        return manifest.model_copy(update={"builds": [*manifest.builds, build], "files": files})
+        return amended(manifest.model_copy(update={"files": files}), plan)
 
     commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=True)
     yield plan.launch

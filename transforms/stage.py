@@ -8,6 +8,7 @@ import apache_beam as beam
 from corpusmill import storage
 from corpusmill.runners import failure
 from corpusmill.schemas.counts import Counts
+from corpusmill.storage import credentials
 
 if TYPE_CHECKING:
     from corpusmill.transforms.plan import Plan
@@ -31,6 +32,7 @@ class Stage(beam.DoFn):
 
     def __init__(self, work: str) -> None:
         self.work = work
+        self._addresses = credentials.known()
         self.checks: list[Callable[[], None]] = []  # of the worker, added at launch
         self.superseded_by: str | None = None  # the file of the next checkpoint
 
@@ -40,6 +42,7 @@ class Stage(beam.DoFn):
     def setup(self) -> None:
         # Nothing that can fail belongs here: Flink would wait 3 minutes, and then lose the error.
         storage.be_patient()
+        credentials.learn(self._addresses)
         self._loaded = False
 
     def process(self, element: Any, *sides: Any) -> Iterator[Any]:

@@ -6,13 +6,14 @@ import apache_beam as beam
 
 from corpusmill import storage
 from corpusmill.runners import events
-from corpusmill.transforms.input_digests import partial_digests
+from corpusmill.transforms.input_digests import opening_digest, partial_digests
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.read import READING
 from corpusmill.transforms.stage import Apply, Gather, Stage, report
 from corpusmill.transforms.staging import files
 from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter, number_chunks
 from corpusmill.transforms.staging.parts import Part, open_batches
+from corpusmill.transforms.staging.row_keys import with_continued
 from corpusmill.transforms.staging.rows import prepare_rows
 
 _TURN_BATCHES = 4
@@ -63,9 +64,10 @@ class TokenizeFn(Stage):
         plan, kit = self._plan.of(part.inputs[0]), self._kit
         reading = plan.reading_with(kit)
         writer, turn, shown = ChunkWriter(plan.recipe, kit), part.lane, 0
+        openings = []
         for file in part.inputs:
             with open_batches(file, reading, part.start, part.stop) as (source, batches):
-                for number, batch in enumerate(batches):
+                for number, batch in enumerate(with_continued(batches, file, reading, plan)):
                     full = writer.size > _CHUNK_BYTES or len(writer.rejects) > _CHUNK_REJECTS
                     due = number // _TURN_BATCHES if part.lanes > 1 else turn + full
                     if due % part.lanes != part.lane:
@@ -79,8 +81,11 @@ class TokenizeFn(Stage):
                         done = min(part.size, (source.stream.tell() - part.start) // part.lanes)
                         events.advance(self.work, READING, max(done - shown, 0))
                         shown = max(done, shown)
+            if not (part.start or part.lane or file.twin):
+                openings.append(opening_digest(file, source))
         last = writer.write(name, turn)
         last.lines = source.lines
         last.digests = partial_digests(part.inputs, part.start, part.stop, part.lane, part.lanes)
+        last.digests += openings
         events.advance(self.work, READING, part.size - shown)
         yield last

@@ -13,8 +13,8 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.build import Outcome
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.funnel import Examples
-from corpusmill.schemas.manifest import REJECTS, Manifest, Shard
-from corpusmill.schemas.wording import plural
+from corpusmill.schemas.manifest import REJECTS, TRAIN, Input, Manifest, Shard
+from corpusmill.schemas.wording import plural, some
 
 _NO_ROW = "No row was added. The new files are noted as read, so the next run passes over them."
 
@@ -81,6 +81,7 @@ class Summary:
         origin, steps = f" from {plural(build.inputs, 'file')}", manifest.steps
         yield from count_lines(build.counts, origin, steps, self._examples(manifest))
         yield from source_lines(build.counts)
+        yield from _split_lines(manifest.inputs_by_build()[-1])
         for split, group in groupby(_new_shards(manifest), lambda shard: shard.split):
             shards = list(group)
             written = plural(sum(shard.records for shard in shards), "record")
@@ -96,3 +97,16 @@ class Summary:
 
 def _new_shards(manifest: Manifest) -> list[Shard]:
     return [shard for shard in manifest.shards if shard.build == len(manifest.builds) - 1]
+
+
+def _split_lines(inputs: list[Input]) -> Iterator[str]:
+    """Which files went to which split, unless all went to train."""
+    splits: dict[str, list[str]] = {}
+    for file in inputs:
+        members = (file.archive and file.archive.splits) or {"": file.split}
+        names = (
+            f"{file.path}/{name}".rstrip("/") for name, to in members.items() if to == file.split
+        )
+        splits.setdefault(file.split, []).extend(names)
+    for split, paths in splits.items() if splits.keys() - {TRAIN} else ():
+        yield f"  split    {split} from {some(paths)}"

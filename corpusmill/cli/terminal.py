@@ -6,6 +6,7 @@ import sys
 from os import environ
 from typing import TextIO
 
+from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.errors import CorpusmillError
 
 # Control characters, and those that reorder the text around them.
@@ -22,7 +23,7 @@ def takes_colour(stream: TextIO) -> bool:
 
 
 def notice(text: str) -> None:
-    _say("notice", "33", text)
+    _say("notice", "33", redacted(text))
 
 
 def complain(error: CorpusmillError) -> None:

@@ -57,6 +57,13 @@ class Session:
                 return manifest.model_copy(update={"builds": builds})
         raise _rival_won(self.folder)
 
+    def go_on(self) -> Manifest:
+        """Takes the command's own build as the dataset that is there, for another to follow."""
+        if (manifest := self.outcome()) is None:
+            raise self.unpublished()
+        self.previous, self.launch = manifest, None
+        return manifest
+
     def unpublished(self) -> CorpusmillError:
         what = "the runner says that the job is done, but it published nothing here"
         return CorpusmillError(what, "Check that the workers see this folder.", file=self.folder)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from corpusmill import storage
 from corpusmill.dataset.dataset import RESTORE, Dataset
 from corpusmill.schemas import ledger, lists
+from corpusmill.schemas.addresses import public
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import LedgerFile
 
@@ -68,6 +69,12 @@ class Ledger:
         fix = "Build the dataset again with --overwrite, and without --no-ledger."
         return UsageError(self.gaps or "", fix, file=self.dataset.folder)
 
+    @cached_property
+    def input_paths(self) -> dict[str, str]:
+        """By each input's path, and its twin's: the path under which its rows stand."""
+        inputs = self.dataset.manifest.inputs
+        return {public(file.path): public(each.path) for each in inputs for file in each.files}
+
     def build_of(self, file: LedgerFile) -> int:
         return self._builds[file.name]
 
@@ -75,25 +82,30 @@ class Ledger:
         """A value of the `file` column, as the manifest would now spell it."""
         moved = self._moved[self.build_of(file)]
         old = next((each for each in parents(label) if each in moved), None) if moved else None
-        return label if old is None else moved[old] + label.removeprefix(old)
+        return public(label if old is None else moved[old] + label.removeprefix(old))
 
     def read(self, file: LedgerFile, *columns: str) -> pa.Table:
         """Those columns, or all. `file`, `fate` and `split` come as dictionaries."""
         path, watch = self.dataset.path(file), self.dataset.watch
+        wanted = list(columns) or ledger.SCHEMA.names
         with watch.explaining([file]):
             try:
                 with storage.open_read(path) as stream:
                     options = {"read_dictionary": ledger.FEW_VALUES, "pre_buffer": False}
                     opened = pq.ParquetFile(stream, page_checksum_verification=True, **options)
-                    table = opened.read(list(columns) or None, use_threads=False)
+                    absent = set(ledger.HASHES) - set(opened.schema_arrow.names)
+                    table = opened.read([x for x in wanted if x not in absent], use_threads=False)
+                    zeros = lists.from_numpy(np.zeros(len(table), np.uint64))
+                    for name in absent:
+                        table = table.append_column(name, zeros)
+                    table = table.select(wanted)
             except FileNotFoundError:
                 raise DataError("this file of the ledger is missing", RESTORE, file=path) from None
             except (pa.ArrowException, OSError, KeyError) as error:
                 if getattr(error, "errno", None):
                     raise
                 table = None
-            wanted = list(columns) or ledger.SCHEMA.names
-            if table is None or len(table) != file.rows or table.column_names != wanted:
+            if table is None or len(table) != file.rows:
                 raise DataError("this file of the ledger is damaged", RESTORE, file=path)
         watch.check([file])
         return table.combine_chunks()
@@ -164,11 +176,10 @@ class ByFile:
     line: int | None = None
 
     @classmethod
-    def parse(cls, text: str, dataset: Dataset) -> "ByFile":
+    def parse(cls, text: str, book: Ledger) -> "ByFile":
         """PATH or PATH:LINE. The second of two aligned files stands for the first."""
-        inputs = dataset.manifest.inputs
         path, _, line = text.rpartition(":")
-        known = {file.path: each.path for each in inputs for file in each.files}
+        known = book.input_paths
         if storage.absolute(text) in known or not (path and line.isascii() and line.isdigit()):
             path, line = text, ""
         if not path:
@@ -224,4 +235,13 @@ class ByFate:
         return np.flatnonzero(having(book.read(file, "fate")["fate"], self.fates.__contains__))
 
 
-Query = ById | ByFile | ByRecord | ByFate
+@dataclass(frozen=True, eq=False)
+class ByRows:
+    rows: np.ndarray  # their numbers, rising
+
+    def match(self, book: Ledger, file: LedgerFile) -> np.ndarray:
+        start, stop = np.searchsorted(self.rows, [file.first_row, file.first_row + file.rows])
+        return self.rows[start:stop] - file.first_row
+
+
+Query = ById | ByFile | ByRecord | ByFate | ByRows

@@ -13,7 +13,6 @@ from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.counts import REPEATED_ROWS
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import LEDGER, Build
-from corpusmill.transforms.recipes.block import UNTRACED
 
 
 def ledger_faults(dataset: Dataset) -> Iterator[DataError]:
@@ -47,7 +46,7 @@ def _fault(book: Ledger, build: Build, first_row: int, spans: dict[str, range]) 
         rows, tokens = rows + file.rows, tokens + int(ledger.pieces_of(entries)["tokens"].sum())
     if rows != counts.rows_read:
         return f"has {rows:,} rows, and the counts say {counts.rows_read:,}"
-    if UNTRACED in fates:  # an outside recipe that only counts its rows
+    if "unknown" in fates:  # format 2 let a recipe leave its rows' fates unstated
         return None
     counted = Counter(counts.rows_dropped | {ledger.WRITTEN: counts.rows_written})
     for fate in counted | fates:

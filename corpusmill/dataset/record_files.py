@@ -11,12 +11,14 @@ from typing import Literal, Self
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.record_file import Range, RecordFile, TFRecordFile
+from corpusmill.schemas.addresses import unmarked
 from corpusmill.schemas.compression import sniff
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.example.inference import Survey
-from corpusmill.schemas.manifest import WORK, Compression
+from corpusmill.schemas.manifest import TRAIN, WORK, Compression
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Schema
+from corpusmill.schemas.splits import WORDS, deciding_name, split_names
 from corpusmill.schemas.tfrecord import framing, salvage
 from corpusmill.schemas.tfrecord.scanning import BATCH_BYTES
 from corpusmill.schemas.tfrecord.window import Window
@@ -25,12 +27,8 @@ from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.containers.container import RESTORE
 
 _SHARD_NAME = re.compile(r"\.tfr(ec(ords?)?)?(-\d+(-of-\d+)?)?(\.(gz|zlib|zz?))?$", re.IGNORECASE)
-_SPLITS = "train|test|validation|valid|val|dev|eval"
-_SPLIT_IN_NAME = (
-    re.compile(r"^[^-]+-(\w+)\.tfrecord-\d+-of-\d+$"),  # TFDS
-    re.compile(r"^([^\W_][\w.-]*)(?<!-of)-\d{5}\.tfrecord(?:\.gz|\.zlib)?$"),  # ours
-    re.compile(rf"(?<![^\W_])({_SPLITS})(?![^\W\d_])"),
-)
+_TFDS_NAME = re.compile(r"[^-]+-(\w+)\.tfrecord-\d+-of-\d+")
+_OUR_NAME = re.compile(r"([^\W_][\w.-]*)(?<!-of)-\d{5}\.tfrecord(?:\.gz|\.zlib)?")
 _PEEK = 1 << 16
 _SAMPLED_FILES = 16
 _FEATURE_BYTES = 1 << 10
@@ -56,12 +54,13 @@ class RecordSource:
                     raise UsageError("a dataset cannot be read with other sources", fix, file=name)
                 return cls.of(dataset, split)
             if info:
-                files.append(_foreign(info, sniff(storage.read_bytes(name, 0, framing.HEADER))))
+                compression = sniff(storage.read_bytes(name, 0, framing.HEADER))
+                files.append(_foreign(info, compression, _below(unmarked(info.path), names)))
             else:
                 files += _search(name, passed_over)
         if not files:
             raise UsageError("no source was given", "Name a dataset folder, or TFRecord files.")
-        return cls(tuple(of_split(files, split)), None, tuple(passed_over))
+        return cls(tuple(of_split(_with_other_splits(files), split)), None, tuple(passed_over))
 
     @classmethod
     def of(cls, dataset: Dataset, split: str | None = None) -> Self:
@@ -150,13 +149,34 @@ def named_as_shard(path: str) -> bool:
     return _SHARD_NAME.search(path) is not None
 
 
-def split_in_name(path: str) -> str | None:
-    name = path.rpartition("/")[2]
-    return next((found[1] for pattern in _SPLIT_IN_NAME if (found := pattern.search(name))), None)
+def _named_split(below: str) -> str | None:
+    """The split that a file's path below its SOURCE names, spelt as it is there."""
+    own = below.rpartition("/")[2]
+    if found := _TFDS_NAME.fullmatch(own):
+        return found[1]
+    name, ours = deciding_name(split_names(below)), _OUR_NAME.fullmatch(own)
+    if name and ours and name.depth == below.count("/"):
+        return ours[1]  # such as ace.dev
+    return name and name.word
 
 
-def _foreign(info: storage.FileInfo, compression: Compression) -> RecordFile:
-    return TFRecordFile(info.path, info.size, compression, split_in_name(info.path))
+def _with_other_splits(files: list[RecordFile]) -> list[RecordFile]:
+    """Beside `train-00000.tfrecord`, `NAME-00000.tfrecord` is of the split NAME."""
+    names = [_OUR_NAME.fullmatch(file.path.rpartition("/")[2]) for file in files]
+    if not any(name and name[1] == TRAIN for name in names):
+        return files
+    pairs = zip(files, names, strict=True)
+    return [replace(x, split=name[1]) if name and not x.split else x for x, name in pairs]
+
+
+def _foreign(info: storage.FileInfo, compression: Compression, below: str) -> RecordFile:
+    return TFRecordFile(info.path, info.size, compression, _named_split(below))
+
+
+def _below(path: str, names: Sequence[str]) -> str:
+    """A listed file's path below the folder that all the list shares."""
+    shared = os.path.commonprefix(list(names)).rpartition("/")[0]  # noqa: RUF071 (URLs too)
+    return path.rpartition("/")[2] if len(names) == 1 else path.removeprefix(shared)
 
 
 def _search(name: str, passed_over: list[str]) -> list[RecordFile]:
@@ -177,7 +197,7 @@ def _search(name: str, passed_over: list[str]) -> list[RecordFile]:
             continue
         start = storage.read_bytes(info.path, 0, _PEEK)
         if named_as_shard(info.path) or _holds_records(start):
-            files.append(_foreign(info, sniff(start)))
+            files.append(_foreign(info, sniff(start), "/".join(below)))
         else:
             passed_over.append(info.path)
     if not files:
@@ -203,11 +223,20 @@ def _holds_records(start: bytes) -> bool:
 
 
 def of_split(files: list[RecordFile], split: str | None) -> list[RecordFile]:
+    """Any of a split's words finds it. Files that are named for no split are train."""
     if split is None:
         return files
     splits = list(dict.fromkeys(file.split for file in files if file.split))
-    if split not in splits:
+    if split in splits and split != TRAIN:
+        return [file for file in files if file.split == split]
+
+    def meaning(name: str | None) -> str:
+        found = deciding_name(split_names(name or TRAIN))
+        return found.split if found else name or TRAIN
+
+    wanted = WORDS.get(split, split)
+    if not (chosen := [file for file in files if meaning(file.split) == wanted]):
         known = f"The files' names give {', '.join(splits)}." if splits else "No file names one."
-        fix = f"{suggest(split, splits)}{known} Name the files themselves to read any others."
+        fix = f"{suggest(split, splits)}{known} Ask for one, or in Python give split=None for all."
         raise UsageError(f"there is no split {split!r}", fix)
-    return [file for file in files if file.split == split]
+    return chosen

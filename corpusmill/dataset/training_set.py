@@ -45,9 +45,7 @@ class TrainingSet:
             return cls(source.files, dataset.manifest.record_schema, records, dataset)
         if build is not None:
             raise UsageError("only a dataset has builds", "Give its folder, or leave out build.")
-        # As in a build, files that are named one by one are `train`.
-        plain = not source.splits or all(file.path in names for file in source.files)
-        files = tuple(of_split(list(source.files), None if split == "train" and plain else split))
+        files = tuple(of_split(list(source.files), split))
         sampled = not scan_all and sum(file.size for file in files) > SAMPLE_BYTES
         survey = replace(source, files=files).survey(SAMPLE_BYTES if sampled else None)
         place = names[0] if len(names) == 1 else None

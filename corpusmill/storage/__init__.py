@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from corpusmill.storage import object_store
+from corpusmill.storage import credentials, object_store
 from corpusmill.storage.store import ABSENT, FileInfo, Store
 
 _MANY = 50
@@ -28,7 +28,8 @@ def be_patient() -> None:
 
 
 def absolute(path: str) -> str:
-    return path.rstrip("/") if is_remote(path) else os.path.abspath(path)
+    """The name by which a path is stored and opened. A web address loses its credentials."""
+    return credentials.hide(path).rstrip("/") if is_remote(path) else os.path.abspath(path)
 
 
 def join(folder: str, *names: str) -> str:

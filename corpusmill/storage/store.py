@@ -5,10 +5,11 @@ import os
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 from corpusmill.schemas.errors import UsageError
@@ -35,9 +36,13 @@ class FileInfo:
 class StatusError(Exception):
     """An HTTP status, where the client raises nothing for it."""
 
+    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status, detail)
+        self.headers = headers or {}
+
 
 class _TransientError(OSError):
-    pass
+    retry_after = 0.0  # seconds that the server asked for
 
 
 class Store(ABC):
@@ -82,6 +87,11 @@ class Store(ABC):
     def status(self, error: Exception) -> tuple[int, str] | None:
         """The HTTP status and the message of one of the client's errors."""
 
+    def headers(self, error: Exception) -> Mapping[str, str]:
+        """Those of the answer behind one of the client's errors."""
+        answer = error if isinstance(error, StatusError) else getattr(error, "response", None)
+        return getattr(answer, "headers", None) or {}
+
     def delete_many(self, paths: Sequence[str]) -> None:
         """Deletes files of one bucket, passing over those that have gone."""
 
@@ -98,11 +108,13 @@ class Store(ABC):
         while True:
             try:
                 return self.call_once(path, request, *args, **options)
-            except _TransientError:
-                late = time.monotonic() - started > (PATIENCE if self.patient else FIRST_PATIENCE)
-                if attempts >= self.most_attempts or (late and attempts > 1):
+            except _TransientError as error:
+                asked = error.retry_after
+                patience = PATIENCE if self.patient or asked else FIRST_PATIENCE
+                late = time.monotonic() - started + asked > patience
+                if attempts >= self.most_attempts or (late and (attempts > 1 or asked)):
                     raise
-            time.sleep(random.uniform(0.5, 1) * min(0.1 * 2**attempts, 20))
+            time.sleep(max(asked, random.uniform(0.5, 1) * min(0.1 * 2**attempts, 20)))
             attempts += 1
 
     def call_once(self, path: str, request: Callable[..., T], /, *args: Any, **options: Any) -> T:
@@ -114,7 +126,10 @@ class Store(ABC):
                 raise
             if known[0] not in _TRANSIENT:
                 self.patient = True
-            raise self._fault(known[0], known[1], path) from error
+            fault = self._fault(known[0], known[1], path)
+            if isinstance(fault, _TransientError):
+                fault.retry_after = _retry_after(self.headers(error))
+            raise fault from error
         self.patient = True
         return answer
 
@@ -132,6 +147,18 @@ class Store(ABC):
             501: (errno.ENOTSUP, f"The store cannot do this ({detail})"),
         }.get(status, (errno.EIO, f"The store answered {status} ({detail})"))
         return (_TransientError if status in _TRANSIENT else OSError)(number, what, path)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    given = next((str(headers[name]) for name in headers if name.lower() == "retry-after"), "")
+    if date := parsedate_tz(given):
+        return max(mktime_tz(date) - time.time(), 0)
+    return float(given) if given.strip().isdecimal() else 0
+
+
+def is_untrusted(error: BaseException) -> bool:
+    """Whether a certificate was refused. Any other fault of TLS is worth a retry."""
+    return "CERTIFICATE_VERIFY_FAILED" in str(error)
 
 
 def split(path: str) -> tuple[str, str]:

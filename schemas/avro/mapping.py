@@ -97,14 +97,6 @@ def is_spelt(kind: dict[str, Any]) -> bool:
     return (base, logical, kind.get("size")) == ("fixed", "uuid", 16)
 
 
-def unspelt(kind: Any) -> Any:
-    """A schema in which the types that would be given as text are plain bytes."""
-    if isinstance(kind, dict):
-        hidden = "logicalType" if "type" in kind and is_spelt(kind) else None
-        return {key: unspelt(each) for key, each in kind.items() if key != hidden}
-    return list(map(unspelt, kind)) if isinstance(kind, list) else kind
-
-
 def arrow_type(kind: Type) -> pa.DataType:
     """Of an expanded type. A logical type that is unknown or invalid is ignored, as Avro says."""
     if isinstance(kind, str):

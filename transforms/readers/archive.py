@@ -12,15 +12,16 @@ from typing import Any, Self
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.manifest import TRAIN, Archive
+from corpusmill.schemas.splits import deciding_name, split_names
 from corpusmill.transforms.readers.batch import Batch, Reading, Source
-from corpusmill.transforms.readers.helpers.bookkeeping import ABOUT, LITTER, SPARK, refuse_table_log
+from corpusmill.transforms.readers.helpers import bookkeeping
 from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content, naming
 from corpusmill.transforms.readers.helpers.detect import read_content
 from corpusmill.transforms.readers.helpers.encoding import codec_name
 from corpusmill.transforms.readers.reader import Reader
 from corpusmill.transforms.readers.xlsx import read_workbook
 
-DESCRIPTIONS = "files in an archive that look like a README or licence, and were read as data"
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1  # a zip member's flags
 _WORKBOOKS = {"xl/workbook.xml", "xl/workbook.bin"}
 _DOCUMENTS = {"[Content_Types].xml", "META-INF/container.xml"}
@@ -112,28 +113,47 @@ class _CheckedHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-def _tar(content: Content, reading: Reading) -> Iterator[Batch]:
+def member_names(content: Content, reading: Reading) -> Iterator[tuple[str, int]]:
+    """The path of each member that is data, with the bytes that were unpacked to reach it."""
+    if Tar.recognise(content, reading):
+        members = _tar_members(_open_tar(content, reading), content)
+        yield from ((name, info.offset) for name, info in members)
+    elif Zip.recognise(content, reading):
+        with content.as_file() as stream, _explaining("zip"), zipfile.ZipFile(stream) as archive:
+            yield from ((name, 0) for name, _ in _listed(archive, content, reading))
+
+
+def _open_tar(content: Content, reading: Reading) -> Any:
     with _explaining("tar"):
-        archive: Any = tarfile.open(  # noqa: SIM115  (it holds nothing to close)
+        return tarfile.open(
             fileobj=content,
             mode="r|",
             tarinfo=_CheckedHeader,
             encoding=codec_name(reading.encoding).replace("utf-16-le", "utf-8"),
             errors="backslashreplace",
         )
+
+
+def _tar_members(archive: Any, content: Content) -> Iterator[tuple[str, tarfile.TarInfo]]:
     while True:
         with _explaining("tar"):
             info = archive.next()
         if info is None:
-            break
+            return
         archive.members.clear()
         name = _path(info.name)
-        if not _counts(name, content):
+        if info.isdir() or not _counts(name, content):
             continue
         if info.issym() or info.islnk():
             raise DataError(f"{name} in the archive is a link", _UNPACK)
         if info.isfile():
-            yield from _member("tar", content, name, archive.extractfile(info).read, reading)
+            yield name, info
+
+
+def _tar(content: Content, reading: Reading) -> Iterator[Batch]:
+    archive = _open_tar(content, reading)
+    for name, info in _tar_members(archive, content):
+        yield from _member("tar", content, name, archive.extractfile(info).read, reading)
     # Reading on also brings a compressed archive to its checksum.
     while rest := archive.fileobj.read(HEAD_BYTES):
         if rest.strip(b"\0"):
@@ -144,10 +164,34 @@ def _path(name: str) -> str:
     return "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
 
 
-def _counts(path: str, archive: Content) -> bool:
-    """Whether a folder's listing would take the file."""
-    refuse_table_log(path, archive.source.path)
-    return not any(LITTER.match(step) or SPARK.fullmatch(step) for step in path.split("/"))
+def _counts(path: str, content: Content) -> bool:
+    """Whether the member is data, by the rules of a folder, and belongs to the input's split."""
+    source = content.source
+    bookkeeping.refuse_table_log(path, source.path)
+    archive = source.archive or Archive()
+    if bookkeeping.passed_over(path):
+        return False
+    if bookkeeping.is_excluded(f"{source.path}/{path}", source.path, archive.exclude or ()):
+        return False
+    if archive.splits:
+        return (
+            archive.splits[next(x for x in _prefixes(path) if x in archive.splits)] == source.split
+        )
+    name = deciding_name(split_names(path)) if archive.unlisted else None
+    if name and name.split not in (TRAIN, source.split) and bookkeeping.has_rows(path):
+        raise DataError(
+            f"{path} in the archive is named for {name.split}, and would go to {source.split}",
+            f"Unpack the archive, so that each file goes to its split. To train on all of it, "
+            f"give it as --split {TRAIN}=INPUT.",
+        )
+    return True
+
+
+def _prefixes(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+    yield ""
 
 
 def _member(
@@ -164,9 +208,7 @@ def _member(
         content.depth = archive.depth + 1
         if content.fault:
             raise content.fault
-        about = bool(ABOUT.fullmatch(posixpath.basename(name)))
-        for number, made in enumerate(read_content(content.unpacked(), reading)):
-            made.counts.note(DESCRIPTIONS, about and not number)
+        for made in read_content(content.unpacked(), reading):
             made.member = f"{name}/{made.member}" if made.member else name
             made.subfolder = made.subfolder or posixpath.basename(posixpath.dirname(name)) or None
             yield made

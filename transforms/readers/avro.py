@@ -25,7 +25,7 @@ class Avro(Reader):
         done = 0
         try:
             file = Container(content)
-            schema = avro.unspelt(file.schema) if reading.legacy else file.schema
+            schema = file.schema
             taken = columns.taken(reading, avro.to_arrow(schema).names)
             for count, body in joined(file.blocks()):
                 step = count * 2 * batch.BATCH_BYTES // (len(body) + count) + 1

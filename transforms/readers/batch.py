@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.hashing import hash_bytes
+from corpusmill.schemas.manifest import Archive
 
 BATCH_BYTES = 1 << 20
 
@@ -33,8 +35,6 @@ class Reading:
     find_cut: Callable[[str, int], int | None] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # those that are a reader's own
     default_format: str | None = None  # of text that neither its content nor its suffix names
-    # The dataset was begun in format 1, whose rules its later files must be read by too.
-    legacy: bool = False
     integer_partitions: tuple[str, ...] = ()  # the NAME=VALUE folders that hold only integers
 
 
@@ -51,6 +51,10 @@ class Source:
     # Set by the reader when it ends: the lines that it passed. `Batch.lines` count from 1 in
     # each range, so a row's line in the file is its own plus these of the ranges before.
     lines: int = 0
+    head: bytes = b""  # the file's first bytes, decompressed
+    unpacked: str | None = None  # as `Input.unpacked`, once a compressed file was read to its end
+    split: str = "train"
+    archive: Archive | None = None
     share_read: float | None = None  # set by a reader that does not read `stream` from the front
 
 
@@ -78,12 +82,14 @@ class Batch(ABC):
         # For fragments of plain documents: which rows begin their document, and which end it.
         self.begins = np.ones(len(lines), bool)
         self.ends = np.ones(len(lines), bool)
+        self.continued = 0  # the text hash of the document that the first row goes on with
         self.plain = False  # the rows are plain text, in the one column "text"
         self.problems: dict[int, Problem] = {}
         self.dropped: dict[int, str] = {}
         self.details: dict[int, str] = {}  # more about a dropped row, for the ledger
         self.excerpts: dict[tuple[str, int], str] = {}  # by reason and line, for --dry-run
         self.counts = Counts()  # for notes
+        self.parsed: Any = None  # where a recipe keeps the rows once it has parsed them
         self.split = "train"  # of its file, before any holdout
         self.parents = np.arange(len(lines))  # the row behind each, in the batch that a step got
 
@@ -129,6 +135,10 @@ class Batch(ABC):
 
     def add_constant(self, name: str, value: str | int | None) -> None:  # noqa: B027
         """Gives the rows that lack it a column of one value. Plain text takes none."""
+
+    def hashes(self) -> np.ndarray:
+        """A uint64 for each row as it was read, by which a removed row is known again."""
+        return hash_bytes(self.show(row).encode(errors="replace") for row in range(len(self)))
 
     @abstractmethod
     def show(self, row: int) -> str:

@@ -54,7 +54,7 @@ class Csv(Reader):
         self, runs: Iterator[_Run], encoding: str, reading: Reading
     ) -> tuple[Dialect | None, list[_Run]]:
         """The dialect, and the runs that were read to find it, from the first row on."""
-        tabs = (reading.format or "").startswith("tsv") and not reading.legacy
+        tabs = (reading.format or "").startswith("tsv")
         delimiters, escaped = "\t" if tabs else self.delimiters, self.csv_escape == "backslash"
         data, enough = b"", HEAD_BYTES
         for run, problem in chain(runs, [(b"", None)]):

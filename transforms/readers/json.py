@@ -78,10 +78,15 @@ def _lines(content: Content, reading: Reading) -> Iterator[Batch]:
 
 
 def _array(content: Content, reading: Reading) -> Iterator[Batch]:
+    """Items that share a line are numbered on from it, so that each can be traced and removed."""
+    last = 0
     for rows in array_rows(content):
         raw = [data if len(data) <= limits.ROW_BYTES else data[:SHOWN_BYTES] for _, data in rows]
         bounds = lists.bounds_of(np.array([len(each) + 1 for each in raw]))
-        lines, spans = np.array([line for line, _ in rows]), (bounds[:-1], bounds[1:] - 1)
+        steps, spans = np.arange(len(rows) + 1), (bounds[:-1], bounds[1:] - 1)
+        lines = np.array([last, *(line for line, _ in rows)])
+        lines = (np.maximum.accumulate(lines - steps) + steps)[1:]
+        last = int(lines[-1])
         braced = all(each.startswith(b"{") and each.endswith(b"}") for each in raw)
         made = JsonBatch(lines, b"\n".join(raw), spans, content.encoding, reading, braced)
         for row, (_, data) in enumerate(rows):

@@ -44,7 +44,7 @@ def _batches(file: Any, content: Content, reading: Reading) -> Iterator[Batch]:
         # The footer's sizes say little where long values repeat, so go by what came out.
         fitting = len(rows) * batch.BATCH_BYTES // (rows.nbytes + 1) + 1
         file.reader.set_batch_size(min(fitting, 8 * len(rows), _MOST_ROWS))
-        arrays = [_plain(each, reading.legacy) for each in rows.columns]
+        arrays = list(map(_plain, rows.columns))
         yield typed_batch(done + 1, pa.Table.from_arrays(arrays, rows.schema.names))
         done += len(rows)
     if done != (stated := sum(groups[number].num_rows for number in mine)):
@@ -76,9 +76,9 @@ def _explaining() -> Iterator[None]:
         raise DataError(what, "Copy or download it again.") from None
 
 
-def _plain(column: pa.Array, raw_uuids: bool) -> pa.Array:
+def _plain(column: pa.Array) -> pa.Array:
     kind = _plain_type(column.type, pa.binary(16))
-    if not raw_uuids and (spelt := _plain_type(column.type, pa.string())) != kind:
+    if (spelt := _plain_type(column.type, pa.string())) != kind:
         return pa.array(_spell_uuids(column.to_pylist()), spelt)
     return column if kind == column.type else column.cast(kind)
 

@@ -1,6 +1,7 @@
 """Plain text: a document is the file, a paragraph or a line."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.hashing import hash_texts
 from corpusmill.schemas.strings import is_utf8
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
@@ -55,12 +57,16 @@ class TextBatch(Batch):
                 made._shown[row] = data.decode(errors="backslashreplace")
         return made
 
+    @cached_property
+    def _texts(self) -> list[str]:
+        return self._rows if isinstance(self._rows, list) else self._rows.to_pylist()
+
     def names(self) -> list[str]:
         return ["text"]
 
     def texts(self, column: str) -> list[str]:
         self._check(column)
-        return list(self._rows) if isinstance(self._rows, list) else self._rows.to_pylist()
+        return list(self._texts)
 
     def strings(self, column: str) -> pa.LargeStringArray:
         self._check(column)
@@ -72,6 +78,12 @@ class TextBatch(Batch):
 
     def table(self) -> pa.Table:
         return pa.table({"text": self.strings("text")})
+
+    def hashes(self) -> np.ndarray:
+        texts = self.texts("text")
+        for row, shown in self._shown.items():
+            texts[row] = shown
+        return hash_texts(texts)
 
     def show(self, row: int) -> str:
         return self._shown[row] if row in self._shown else str(self._rows[row])

@@ -14,6 +14,7 @@ from pydantic import Field
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.funnel import NO_TEXT, NOT_A_PAGE
+from corpusmill.schemas.hashing import hash_bytes
 from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers import pages
@@ -48,10 +49,10 @@ class Warc(Reader):
             held.append(record)
             size += len(record.data)
             if size >= batch.BATCH_BYTES:
-                yield _Deferred(np.arange(len(held)) + first, partial(self._batch, held))
+                yield _Deferred(np.arange(len(held)) + first, held, self._batch)
                 first, size, held = first + len(held), 0, []
         if held:
-            yield _Deferred(np.arange(len(held)) + first, partial(self._batch, held))
+            yield _Deferred(np.arange(len(held)) + first, held, self._batch)
 
     def _batch(self, held: list[Record], lines: np.ndarray) -> TableBatch:
         rows: list[dict[str, str]] = [{} for _ in held]
@@ -138,16 +139,19 @@ class _Deferred(TableBatch):
 
     _LATE = ("_rows", "_show", "problems", "dropped", "counts")
 
-    def __init__(self, lines: np.ndarray, make: Callable[[np.ndarray], TableBatch]) -> None:
+    def __init__(self, lines: np.ndarray, held: list[Record], make: Callable[..., Batch]) -> None:
         super().__init__(lines, _SCHEMA.empty_table())
-        self._make = make
+        self._held, self._make = held, make
         for name in self._LATE:
             delattr(self, name)
+
+    def hashes(self) -> np.ndarray:
+        return hash_bytes(record.data for record in self._held)
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._LATE:
             raise AttributeError(name)
-        made = self._make(self.lines)
+        made = self._make(self._held, self.lines)
         for each in self._LATE:
             vars(self).setdefault(each, getattr(made, each))
         return vars(self)[name]

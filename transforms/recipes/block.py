@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import BAD_ROW, Counts
+from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.readers.batch import Problem
-
-UNTRACED = "unknown"  # the fate of a row that its recipe does not account for
 
 
 @dataclass(frozen=True)
@@ -150,20 +149,11 @@ class Block:
         found = 0 if self.unknown_id is None else np.count_nonzero(written == self.unknown_id)
         self.unknown = (self.unknown or 0) + int(found)
 
-    def provenance(self, records: int) -> tuple[Placement, dict[str, np.ndarray]]:
-        """Once the block is shaped into so many records: the rows in them, and the rest by reason.
-
-        A recipe that only counts is taken to keep its rows in order, if it made one record of
-        each. Otherwise their fate is UNTRACED.
-        """
-        sound = self.sound()
-        reasons = self.dropped | {BAD_ROW: np.flatnonzero(~sound)}
-        placement = self.placement
-        if placement is None:
-            for rows in self.dropped.values():
-                sound[rows] = False
-            rows = np.flatnonzero(sound)
-            if not records == len(rows) == self.counts.rows_written:
-                reasons[UNTRACED], rows = rows, rows[:0]
-            placement = Placement.of_rows(rows)
+    def provenance(self) -> tuple[Placement, dict[str, np.ndarray]]:
+        """Once the block is shaped: where its rows lie in records, and the other rows by reason."""
+        if self.placement is None and self.counts.rows_written:
+            what = "the recipe wrote rows, and did not say which records hold them"
+            raise UsageError(what, "Call block.write(Placement.of_rows(rows, tokens)) in shape.")
+        reasons = self.dropped | {BAD_ROW: np.flatnonzero(~self.sound())}
+        placement = self.placement or Placement.of_rows(np.zeros(0, np.int64))
         return placement, {reason: rows for reason, rows in reasons.items() if len(rows)}

@@ -1,6 +1,6 @@
 """chat: conversations in a model's own template, with a mask on what the assistant says."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.conversations.forms import (
     ASSISTANT,
+    USER,
     Conversation,
     is_blank,
     read_conversation,
@@ -23,7 +24,7 @@ from corpusmill.transforms.recipes.helpers.conversations.forms import (
 )
 from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
 from corpusmill.transforms.recipes.helpers.conversations.template import Turn
-from corpusmill.transforms.recipes.helpers.conversations.templated import Templated, as_json
+from corpusmill.transforms.recipes.helpers.conversations.templated import Templated
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
 from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit, tokens_admitted
 from corpusmill.transforms.recipes.recipe import Kit, Span, end_lines
@@ -58,13 +59,14 @@ class Chat(Templated):
     def token_columns(self) -> tuple[str, ...]:
         return ("text",)
 
-    def identity(self, batch: Batch) -> Sequence[bytes]:
-        return list(map(as_json, self.each_row(batch, self._read)))
-
     def plain_texts(self, batch: Batch) -> list[str]:
-        return [spoken(each.messages) if each else "" for each in self.each_row(batch, self._read)]
+        return [spoken(each.messages) if each else "" for each in self.parsed(batch)]
 
-    def _read(self, row: dict[str, Any]) -> Conversation:
+    def sides(self, batch: Batch) -> list[list[str]]:
+        rows: list[Any] = [each.messages if each else [] for each in self.parsed(batch)]
+        return [[spoken(messages, [role]) for messages in rows] for role in (USER, ASSISTANT)]
+
+    def read_row(self, row: dict[str, Any]) -> Conversation:
         conversation = read_conversation(row, self.messages)
         if not any(message["role"] == ASSISTANT for message in conversation.messages):
             fix = "Give it an answer. Plain text is for the lm recipe."
@@ -74,8 +76,7 @@ class Chat(Templated):
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         renderer = self.renderer(kit)
 
-        def render(row: dict[str, Any]) -> tuple[str, list[int], bool]:
-            conversation = self._read(row)
+        def render(conversation: Conversation) -> tuple[str, list[int], bool]:
             rendered = renderer.render(conversation, escape=not self.parse_special_tokens)
             for note in rendered.notes:
                 batch.counts.note(note, 1)
@@ -84,7 +85,7 @@ class Chat(Templated):
             empty = is_blank(answers)
             return rendered.text, [place for turn in turns for place in turn[1:]], empty
 
-        rows = [row or ("", [], False) for row in self.each_row(batch, render)]
+        rows = [row or ("", [], False) for row in self.each_row(batch, render, self.parsed(batch))]
         batch.drop(np.array([row[2] for row in rows], bool), EMPTY)
         ids, places = renderer.tokenize(batch, [row[0] for row in rows], [row[1] for row in rows])
         bounds = lists.offsets(ids)

@@ -145,6 +145,16 @@ class Lm(Recipe, TokenizerOptions):
         values = found.ids.astype("<u8") * 2 + (1 if found.mask is None else found.mask)
         return [each.tobytes() for each in np.split(values, found.bounds[1:])[:-1]]
 
+    def prompts(self, batch: Batch) -> Sequence[str | bytes]:
+        if not (self.ids and self.mask):
+            return super().prompts(batch)
+        found = read_tokenized(batch, self.ids, self.mask, 1 << 32)
+        ids, masks = (
+            np.split(np.asarray(x), found.bounds[1:])[:-1] for x in (found.ids, found.mask)
+        )
+        given = (x if mask.all() else x[mask == 0] for x, mask in zip(ids, masks, strict=True))
+        return [each.astype("<u4").tobytes() for each in given]
+
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         flags = _BEGINS * batch.begins + _ENDS * batch.ends + _PLAIN * batch.plain
         if self.ids:

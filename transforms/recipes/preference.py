@@ -1,6 +1,6 @@
 """preference: a prompt with a chosen and a rejected answer, for DPO and reward models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 from typing import Annotated, Any, NamedTuple
@@ -21,7 +21,6 @@ from corpusmill.transforms.recipes.helpers.conversations.forms import ASSISTANT,
 from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
 from corpusmill.transforms.recipes.helpers.conversations.templated import (
     Templated,
-    as_json,
 )
 from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, Sequences
 from corpusmill.transforms.recipes.recipe import Kit, Span
@@ -61,16 +60,21 @@ class Preference(Templated):
     def token_columns(self) -> tuple[str, ...]:
         return _FEATURES
 
-    def identity(self, batch: Batch) -> Sequence[bytes]:
-        return list(map(as_json, self.each_row(batch, self._read)))
-
     def plain_texts(self, batch: Batch) -> list[str]:
         return [
             forms.spoken(x.whole[0].messages + x.whole[1].messages[x.asked :]) if x else ""
-            for x in self.each_row(batch, self._read)
+            for x in self.parsed(batch)
         ]
 
-    def _read(self, row: dict[str, Any]) -> _Pair:
+    def sides(self, batch: Batch) -> list[list[str]]:
+        def texts(pair: _Pair) -> list[str]:
+            answers = (forms.spoken(each.messages[pair.asked :]) for each in pair.whole)
+            return [forms.spoken(pair.whole[0].messages[: pair.asked], [USER]), *answers]
+
+        rows = [texts(pair) if pair else [""] * 3 for pair in self.parsed(batch)]
+        return [[row[side] for row in rows] for side in range(3)]
+
+    def read_row(self, row: dict[str, Any]) -> _Pair:
         sides = [
             forms.as_messages(forms.required(row, column), ASSISTANT, column)
             for column in (self.chosen, self.rejected)
@@ -90,7 +94,7 @@ class Preference(Templated):
         return _Pair(whole, len(whole[0].messages) - len(sides[0]))
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        pairs = self.each_row(batch, self._read)
+        pairs = self.parsed(batch)
         batch.drop(np.array([pair is not None and pair.is_empty() for pair in pairs], bool), EMPTY)
         if self.sources(kit):
             columns = self._in_template(pairs, batch, kit)

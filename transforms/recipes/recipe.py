@@ -228,7 +228,7 @@ class Recipe(Analyzing, Tracing, Options):
         return False
 
     def identity(self, batch: Batch) -> Sequence[str | bytes]:
-        """Each row's content, for --dedup and --holdout. It is part of the format."""
+        """Each row's content, for --dedup. It is part of the format."""
         if not self.columns():
             what = "--dedup and --holdout hash a row's columns, and this recipe names none"
             raise UsageError(what, "Give the recipe a `columns` or an `identity` method.")
@@ -245,8 +245,25 @@ class Recipe(Analyzing, Tracing, Options):
         return self.columns() if self.token_columns() else ()
 
     def plain_texts(self, batch: Batch) -> list[str]:
-        """Each row's text, as the curation steps judge it."""
-        return list(map("\n".join, zip(*map(batch.texts, self.text_columns()), strict=True)))
+        """Each row's text, as curation judges it and as a removal knows it."""
+        first, *others = map(batch.texts, self.text_columns())
+        return list(map("\n".join, zip(first, *others, strict=True))) if others else first
+
+    def has_text(self) -> bool:
+        return bool(self.text_columns()) or type(self).plain_texts is not Recipe.plain_texts
+
+    def sides(self, batch: Batch) -> list[list[str]]:
+        """Where a row has several texts, a list for each: the prompts, and then the answers."""
+        if len(self.text_columns()) < 2 or type(self).plain_texts is not Recipe.plain_texts:
+            return [self.plain_texts(batch)]
+        return list(map(batch.texts, self.text_columns()))
+
+    def prompts(self, batch: Batch) -> Sequence[str | bytes]:
+        """What the model is given of each row. --holdout keeps rows of one prompt together."""
+        prompts = self.sides(batch)[0] if self.has_text() else [""] * len(batch)
+        if all(prompts):
+            return prompts
+        return [x or whole for x, whole in zip(prompts, self.identity(batch), strict=True)]
 
     @abstractmethod
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:

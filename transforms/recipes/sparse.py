@@ -56,6 +56,11 @@ class SparseRows(BatchedRows):
     def identity(self, batch: Batch) -> Sequence[str]:
         return [" ".join(line.partition("#")[0].split()) for line in batch.texts("text")]
 
+    def prompts(self, batch: Batch) -> Sequence[str]:
+        """A row's query, where it has one; and else its features, without the label."""
+        rests = (line.partition(" ")[2] for line in self.identity(batch))
+        return [rest.partition(" ")[0] if rest.startswith("qid:") else rest for rest in rests]
+
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         rows = parse_lines(batch)
         # Where the options leave the base open, an index may be as large as base 1 allows.

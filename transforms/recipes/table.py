@@ -70,8 +70,8 @@ class Table(BatchedRows, TokenizerOptions):
 
     def reading(self, reading: Reading) -> Reading:
         reading = replace(reading, columns=self.columns(), stored=True)
-        if by_number(self.text) and reading.format in (None, *("csv", "tsv") * reading.legacy):
-            return replace(reading, format=f"{reading.format or 'csv'}-noheader")
+        if by_number(self.text) and reading.format is None:
+            return replace(reading, format="csv-noheader")
         return reading
 
     def text_columns(self) -> tuple[str, ...]:
@@ -79,6 +79,10 @@ class Table(BatchedRows, TokenizerOptions):
 
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return staging.identities(batch, self._choices)
+
+    def prompts(self, batch: Batch) -> Sequence[str | bytes]:
+        """Which column is the answer is not known, so all the texts count."""
+        return self.plain_texts(batch) if self.has_text() else self.identity(batch)
 
     def token_columns(self) -> tuple[str, ...]:
         return tuple(f"/{name}" if name[:1] == "_" else name for name in self._choices.texts)

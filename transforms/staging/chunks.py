@@ -43,6 +43,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
     first_file: str | None = None
     last_file: str | None = None
     tail: int = 0
+    rows: int = 0
 
     def __add__(self, later: Self) -> "Extent":
         if later.last_file is None:
@@ -53,6 +54,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
             self.first_file or later.first_file,
             later.last_file,
             later.tail + (self.tail if goes_on else 0),
+            self.rows + later.rows,
         )
 
     @classmethod
@@ -62,7 +64,7 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
         files = lists.whole(rows[FILE])
         numbers = lists.to_numpy(files.indices)
         tail = int(weights[numbers == numbers[-1]].sum())
-        return cls(int(weights.sum()), files[0].as_py(), files[-1].as_py(), tail)
+        return cls(int(weights.sum()), files[0].as_py(), files[-1].as_py(), tail, len(rows))
 
 
 class StoredTable(msgspec.Struct):
@@ -152,6 +154,7 @@ class Chunk(msgspec.Struct):
         rejects = msgspec.json.decode(data, type=list[Reject])
         for each in rejects:
             each.line += self.lines_before
+            each.ledger_row = self.first_row + (each.ledger_row or 0)
         return rejects
 
 

@@ -9,10 +9,22 @@ from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.staging.chunks import Chunk
-from corpusmill.transforms.staging.rows import DETAIL, FATE, FILE, ID, LINE, ROW, SPLIT, TWIN
+from corpusmill.transforms.staging.rows import (
+    DETAIL,
+    FATE,
+    FILE,
+    HASHES,
+    ID,
+    LINE,
+    ROW,
+    SPLIT,
+    TWIN,
+)
 
 Fates = dict[str, list[int]]  # the rows that a block dropped, by reason
-_NAMES = {ROW: "row", FILE: "file", LINE: "line", ID: "id"}
+_NAMES = {ROW: "row", FILE: "file", LINE: "line", ID: "id"} | dict(
+    zip(HASHES, ledger.HASHES, strict=True)
+)
 
 
 def make_entries(

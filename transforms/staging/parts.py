@@ -127,7 +127,9 @@ def opened(file: Input, start: int = 0, stop: int | None = None) -> Iterator[Sou
         with contextlib.ExitStack() as stack:
             stream = stack.enter_context(storage.open_read(file.path))
             twin = stack.enter_context(opened(file.twin)) if file.twin else None
-            yield Source(file.path, stream, file.bytes, start, stop, twin)
+            source = Source(file.path, stream, file.bytes, start, stop, twin)
+            source.split, source.archive = file.split, file.archive
+            yield source
     except Exception as error:
         check_unchanged(file)
         if isinstance(error, DataError) and error.file is None:
@@ -136,9 +138,14 @@ def opened(file: Input, start: int = 0, stop: int | None = None) -> Iterator[Sou
     check_unchanged(file)
 
 
+def is_as_listed(file: Input, now: storage.FileInfo) -> bool:
+    same = (now.size, now.modified) == (file.bytes, file.modified)
+    return same and file.etag in (None, now.version)
+
+
 def check_unchanged(file: Input) -> None:
     now = storage.stat(file.path)
-    if now is None or (now.size, now.modified) != (file.bytes, file.modified):
+    if now is None or not is_as_listed(file, now):
         what = f"the file {'changed' if now else 'went away'} while the build ran"
         fix = "Nothing was published. Let its writer finish, then run the build again."
         raise DataError(what, fix, file=file.path)

@@ -16,23 +16,34 @@ from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset, read_manifest
 from corpusmill.dataset.ledger import Ledger, having
 from corpusmill.dataset.record_files import RecordSource
-from corpusmill.schemas import ledger, lists
+from corpusmill.schemas import ledger, lists, removals
 from corpusmill.schemas.counts import BAD_ROW, Counts, SourceCounts
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.schemas.ledger import REMOVED, WRITTEN
-from corpusmill.schemas.manifest import REJECTS, TRAIN, LedgerFile, Manifest, Shard, StoredFile
+from corpusmill.schemas.manifest import (
+    FORMAT_VERSION,
+    REJECTS,
+    TRAIN,
+    Build,
+    LedgerFile,
+    Manifest,
+    Shard,
+    StoredFile,
+)
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.containers import container_class
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.recipes.block import Placement
-from corpusmill.transforms.staging.row_ids import keep_out
 from corpusmill.transforms.staging.rows import Reject
+from corpusmill.transforms.staging.used_words import UsedIds, blanked_vocabulary, has_own_vocabulary
+from corpusmill.transforms.staging.versions import versions
 
 
 @dataclass(frozen=True)
 class RewrittenShard:
     shard: Shard
     emptied: int  # records that held no other row
+    used: UsedIds | None = None
 
 
 @dataclass(frozen=True)
@@ -40,11 +51,10 @@ class RewrittenEntries:
     file: LedgerFile
     build: int
     change: Counts  # to add to that build's
-    rejects: list[tuple[str, int]]  # the files and lines of the bad rows that went
-    ids: StoredFile | None  # those that later builds keep out
+    rejects: list[tuple[int, str, int]]  # the number, file and line of each bad row that went
 
 
-Rewritten = RewrittenShard | RewrittenEntries
+Rewritten = RewrittenShard | RewrittenEntries | UsedIds
 
 
 def ledger_of(plan: Plan) -> Ledger:
@@ -54,6 +64,12 @@ def ledger_of(plan: Plan) -> Ledger:
 @lru_cache(maxsize=1)
 def _opened(folder: str, launch: str) -> Ledger:
     return Ledger(Dataset(folder, cast(Manifest, read_manifest(folder))))
+
+
+def blanks_words(plan: Plan) -> bool:
+    """Whether rows are being removed from a dataset whose vocabulary was built from its rows."""
+    removes = plan.removing is not None and plan.removing.removal.fate == REMOVED
+    return removes and has_own_vocabulary(ledger_of(plan).dataset)
 
 
 def chosen_path(plan: Plan, number: int) -> str:
@@ -106,6 +122,7 @@ def rewrite_shard(plan: Plan, place: int, pieces: np.ndarray) -> tuple[Rewritten
     )
     pieces = pieces[np.lexsort((pieces["start"], pieces["record"]))]
     moved, written = pieces.copy(), 0
+    used = UsedIds.none(dataset) if blanks_words(plan) else None
 
     def batches() -> Iterator[pa.LargeBinaryArray]:
         nonlocal written
@@ -119,6 +136,8 @@ def rewrite_shard(plan: Plan, place: int, pieces: np.ndarray) -> tuple[Rewritten
                 records, placement = dataset.recipe.keep_only(records, placement, kit)
                 moved["record"][some], moved["start"][some] = placement.record, placement.start
                 moved["record"][some] += written
+                if used:
+                    used.add(records, schema)
                 written += len(encoded := container.encode(records))
                 yield encoded
 
@@ -127,7 +146,7 @@ def rewrite_shard(plan: Plan, place: int, pieces: np.ndarray) -> tuple[Rewritten
         container.write(batches(), cast(BinaryIO, file), cast(BinaryIO, index))
     update = {"records": written, "index": index.stored() if index else None}
     new = old.model_copy(update=file.stored().model_dump() | update)
-    return RewrittenShard(new, old.records - written), moved
+    return RewrittenShard(new, old.records - written, used), moved
 
 
 def rewrite_entries(
@@ -152,9 +171,8 @@ def rewrite_entries(
     new = old.model_copy(update=stored.model_dump() | {"records": ledger.record_ranges(columns)})
     gone = entries.filter(lists.mask(goes))
     bad = gone.filter(lists.mask(having(gone["fate"], BAD_ROW.__eq__)))
-    rejects = list(zip(bad["file"].to_pylist(), bad["line"].to_pylist(), strict=True))
-    ids = keep_out(gone["id"].drop_null().to_pylist(), plan) if fate == REMOVED else None
-    return RewrittenEntries(new, book.build_of(old), _change(gone, fate), rejects, ids)
+    rejects = list(zip(*(bad[name].to_pylist() for name in ("row", "file", "line")), strict=True))
+    return RewrittenEntries(new, book.build_of(old), _change(gone, fate), rejects)
 
 
 def _change(gone: pa.Table, fate: str) -> Counts:
@@ -211,7 +229,10 @@ def revised(manifest: Manifest, rewritten: Sequence[object], plan: Plan) -> Mani
         }
         builds.append(build.model_copy(update=update))
     others = [file for file in manifest.files if file.name != REJECTS]
-    others += sorted((each.ids for each in entries if each.ids), key=lambda file: file.name)
+    if blanks_words(plan):
+        used = [x for x in (*rewritten, *(each.used for each in shards)) if isinstance(x, UsedIds)]
+        blanked = plan.stage(*blanked_vocabulary(ledger_of(plan).dataset, used))
+        others = [blanked if file.name == blanked.name else file for file in others]
     others += _rejects(manifest, {place for each in entries for place in each.rejects}, plan)
     update = {
         "counts": _changed(manifest.counts, [change for _, change in changes]),
@@ -233,15 +254,36 @@ def _changed(counts: Counts, changes: Sequence[Counts]) -> Counts:
     return counts
 
 
-def _rejects(manifest: Manifest, gone: set[tuple[str, int]], plan: Plan) -> list[StoredFile]:
+def _rejects(manifest: Manifest, gone: set[tuple[int, str, int]], plan: Plan) -> list[StoredFile]:
     if not gone:
         return [file for file in manifest.files if file.name == REJECTS]
+    numbers, places = {row for row, _, _ in gone}, {(file, line) for _, file, line in gone}
     with (
         storage.open_read(storage.join(plan.folder, REJECTS)) as lines,
         plan.create(REJECTS) as new,
     ):
         for line in lines:
             reject = msgspec.json.decode(line, type=Reject)
-            if (reject.file, reject.line) not in gone:
+            unnumbered = reject.ledger_row is None and (reject.file, reject.line) in places
+            if not (unnumbered or reject.ledger_row in numbers):
                 new.write(line)
     return [new.stored()] if new.stored().bytes else []
+
+
+def amended(manifest: Manifest, plan: Plan) -> Manifest:
+    """With the plan's removals, and a build that notes a change for which no input was read."""
+    build = Build.now(
+        id=plan.launch,
+        inputs=0,
+        versions=versions(None),
+        counts=Counts(),
+        ledger=[],
+        removal=plan.removing and plan.removing.removal,
+    )
+    files = [file for file in manifest.files if not file.name.startswith(f"{removals.FOLDER}/")]
+    update = {
+        "format_version": FORMAT_VERSION,
+        "builds": [*manifest.builds, build],
+        "files": [*files, *filter(None, [plan.kept_out])],
+    }
+    return manifest.model_copy(update=update)

@@ -7,26 +7,28 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import lists, wire
+from corpusmill.schemas import lists
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.hashing import hash_prompts, hash_rows
 from corpusmill.schemas.ledger import REMOVED
 from corpusmill.schemas.manifest import TRAIN
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers.columns import NO_COLUMN
 from corpusmill.transforms.recipes.recipe import SOURCE_ROW, Kit
-from corpusmill.transforms.staging.row_ids import Ids, RowIds, id_column
+from corpusmill.transforms.staging.row_keys import Keys, RowKeys, id_column
 from corpusmill.transforms.steps.helpers.derived import select
-from corpusmill.transforms.steps.helpers.hashing import hash_rows
 from corpusmill.transforms.steps.step import ANNOTATION, ROW, RowStep
 
 # With ROW, the pipeline adds these to staged rows, and takes them off before `Recipe.shape`.
 FILE, LINE, ID = "_file", "_line", "_ledger:id"  # ID only with --id
+HASHES = "_ledger:row_hash", "_ledger:text_hash"  # only with a ledger
 SPLIT = "split"  # see `Chunk.origins`
 # A table of dropped rows has those, and these. TWIN is the ROW that stayed in its place.
 FATE, DETAIL, TWIN = "fate", "detail", "twin"
-_ORIGINS = FILE, LINE, ROW, ID
+_ORIGINS = FILE, LINE, ROW, ID, *HASHES
 # A mixture's rows have the number of their source, and of the epoch that this copy is in.
 SOURCE, COPY = f"{ANNOTATION}source", f"{ANNOTATION}copy"
 _SHOWN = 10_000  # characters of a rejected row
@@ -41,6 +43,7 @@ class Reject(msgspec.Struct):
     reason: str
     fix: str
     row: str | None = None
+    ledger_row: int | None = None  # its ROW; format 2 lacks it
 
     def error(self, *, skippable: bool = True) -> DataError:
         fix = f"{self.fix} {_SKIP}" if skippable and "--on-error" not in self.fix else self.fix
@@ -69,25 +72,25 @@ def prepare_rows(
 
 
 def _prepare(batch: Batch, path: str, plan: Plan, kit: Kit, first: int, checking: bool) -> Prepared:
-    roster = _Roster(batch, batch.label(path), plan)
+    tracker = _RowTracker(batch, batch.label(path), plan)
     for row_step in plan.row_steps:
-        batch = roster.apply(row_step, batch, kit, checking)
+        batch = tracker.apply(row_step, batch, kit, checking)
     if plan.row_steps and not len(batch):
-        return roster.close(batch, np.zeros(0, np.int64), first)[0]
+        return tracker.close(batch, np.zeros(0, np.int64), first)[0]
 
-    if roster.ids:
-        roster.ids.require(batch)
+    tracker.keys.require_ids(batch)
     # These come before `prepare`, since reading a column may reject rows.
     annotations = [step.annotate(batch, kit) for step in plan.corpus_steps]
     sides = _holdout_sides(batch, plan)
     table = plan.recipe.prepare(batch, kit)
+    tracker.keys.finish(batch)
     _count_dropped_tokens(table, batch, plan)
     table, owners = sound_rows(table, batch)
 
-    prepared, numbers = roster.close(batch, owners, first)
+    prepared, numbers = tracker.close(batch, owners, first)
     prepared.counts.tokens_read += int(plan.recipe.count_tokens(table).sum())
-    ids = roster.ids.values[owners] if roster.ids else None
-    for name, column in _origins(roster.file, batch.lines[owners], numbers, ids).items():
+    keys = tracker.keys.keys.take(owners)
+    for name, column in tracker.origins(batch.lines[owners], numbers, keys).items():
         table = table.append_column(name, column)
     for step, values in zip(plan.corpus_steps, annotations, strict=True):
         table = table.append_column(ANNOTATION + step.name, step.fan_out(values, owners))
@@ -144,16 +147,16 @@ def dropped_table(
     return pa.Table.from_arrays(columns, [*origins, FATE, DETAIL, TWIN])
 
 
-class _Roster:
+class _RowTracker:
     """Follows a batch's rows through the steps, so that each is counted and numbered once."""
 
     def __init__(self, batch: Batch, file: str, plan: Plan) -> None:
-        self.file = file
-        self.ids = RowIds(plan.id, batch, plan) if plan.id else None
-        self._gone_ids: list[str | None] = []
+        self._file, self._plan = file, plan
+        self.keys = RowKeys(batch, plan)
+        self._gone_keys: list[Keys] = []
         self._origins = np.arange(len(batch))  # the reader's row behind each that is left
         self._gone: list[tuple[int, int, str, str | None]] = []  # origin, line, fate, detail
-        self._rejects: list[tuple[int, Reject]] = []
+        self._rejects: dict[int, Reject] = {}  # by place in `_gone`
 
     def apply(self, step: RowStep, batch: Batch, kit: Kit, checking: bool) -> Batch:
         """The step sees no row that is bad or dropped, and nor does the next."""
@@ -168,8 +171,7 @@ class _Roster:
             marked = self._note(batch)
             made = select(made, np.flatnonzero(~np.isin(made.parents, marked)))
             self._origins = self._origins[made.parents]
-            if self.ids:
-                self.ids.follow(step, made)
+            self.keys.follow(step, made)
         return self._sound(made)
 
     def close(self, batch: Batch, owners: np.ndarray, first: int) -> tuple[Prepared, np.ndarray]:
@@ -180,7 +182,6 @@ class _Roster:
         prepared.counts += batch.counts
         prepared.counts.rows_read += int(made.sum()) + len(self._gone)
         self._note(batch)
-        prepared.rejects = [each for _, each in sorted(self._rejects, key=lambda pair: pair[0])]
         if not self._gone:
             return prepared, first + np.cumsum(batch.ends[owners]) - batch.ends[owners]
 
@@ -191,55 +192,62 @@ class _Roster:
         numbers[order] = first + np.cumsum(counted) - counted
         for fate in fates:
             prepared.counts.drop(fate, rows=1)
-        ids = self._gone_ids if self.ids else None
-        places = _origins(self.file, np.array(lines), numbers[: len(origins)], ids)
+        for place in sorted(self._rejects, key=numbers.__getitem__):
+            prepared.rejects.append(reject := self._rejects[place])
+            reject.ledger_row = int(numbers[place])
+        keys = Keys(*map(np.concatenate, zip(*self._gone_keys, strict=True)))
+        places = self.origins(np.array(lines), numbers[: len(origins)], keys)
         prepared.dropped = dropped_table(places, fates, details, np.full(len(fates), -1))
         return prepared, numbers[len(origins) :]
 
     def _sound(self, batch: Batch) -> Batch:
         rows = np.delete(np.arange(len(batch)), self._note(batch))
         self._origins = self._origins[rows]
-        if self.ids:
-            self.ids.keep(rows)
+        self.keys.keep(rows)
         return select(batch, rows)
 
     def _note(self, batch: Batch) -> list[int]:
+        self.keys.hide_bad_rows(batch)
         marked = _marked(batch)
-        for row in marked:
+        ended = [row for row in marked if batch.ends[row] or row in batch.problems]
+        for row in ended:
             origin, line = int(self._origins[row]), int(batch.lines[row])
             # The text of a row that was removed must not come back in rejects.jsonl.
             if problem := batch.dropped.get(row) != REMOVED and batch.problems.get(row):
                 shown = batch.show(row)[:_SHOWN].encode(errors="backslashreplace").decode()
-                reject = Reject(self.file, line, problem.what, problem.fix, shown)
-                self._rejects.append((origin, reject))
-            if batch.ends[row]:
-                fate = BAD_ROW if problem else batch.dropped[row]
-                self._gone.append((origin, line, fate, batch.details.get(row)))
-                self._gone_ids.append(self.ids.values[row] if self.ids else None)
+                reject = Reject(self._file, line, problem.what, problem.fix, shown)
+                self._rejects[len(self._gone)] = reject
+            fate = BAD_ROW if problem else batch.dropped[row]
+            self._gone.append((origin, line, fate, batch.details.get(row)))
+        self._gone_keys.append(self.keys.keys.take(ended))
         return marked
+
+    def origins(self, lines: np.ndarray, numbers: np.ndarray, keys: Keys) -> dict[str, pa.Array]:
+        """The columns that say where some rows came from."""
+        zeros = lists.from_numpy(np.zeros(len(lines), np.int32))
+        found = {
+            FILE: pa.DictionaryArray.from_arrays(zeros, as_strings([self._file]).cast(pa.string())),
+            LINE: lists.from_numpy(lines.astype(np.int64)),
+            ROW: lists.from_numpy(numbers.astype(np.int64)),
+        }
+        if self._plan.id:
+            found[ID] = id_column(keys.ids)
+        if self._plan.ledger:
+            found |= zip(HASHES, map(lists.from_numpy, keys[1:]), strict=True)
+        return found
 
 
 def _marked(batch: Batch) -> list[int]:
     return sorted({*batch.problems, *batch.dropped})
 
 
-def _origins(
-    file: str, lines: np.ndarray, numbers: np.ndarray, ids: Ids | None
-) -> dict[str, pa.Array]:
-    names = pa.DictionaryArray.from_arrays(
-        lists.from_numpy(np.zeros(len(lines), np.int32)),
-        wire.from_bytes([file.encode()]).cast(pa.string()),
-    )
-    lines_array, numbers_array = (lists.from_numpy(x.astype(np.int64)) for x in (lines, numbers))
-    origins = {FILE: names, LINE: lines_array, ROW: numbers_array}
-    return origins if ids is None else origins | {ID: id_column(ids)}
-
-
 def _holdout_sides(batch: Batch, plan: Plan) -> np.ndarray | None:
     """For each row, the number of its holdout, or their count where it stays in train."""
     if not plan.holdouts or batch.split != TRAIN:
         return None
-    key = plan.holdout_key
-    hashes = hash_rows(batch.texts(key) if key else plan.recipe.identity(batch))
+    if plan.holdout_key:
+        hashes = hash_rows(batch.texts(plan.holdout_key))[:, 0]
+    else:
+        hashes = hash_prompts(plan.recipe.prompts(batch))
     edges = np.cumsum([fraction for _, fraction in plan.holdouts])
-    return np.searchsorted(edges, hashes[:, 0] / 2.0**64, side="right")
+    return np.searchsorted(edges, hashes / 2.0**64, side="right")

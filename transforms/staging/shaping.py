@@ -70,7 +70,7 @@ class Shaper:
         """After `records`: where the rows lie in them. `number` is the block's."""
         if not self.origins:
             return NO_PIECES
-        placement, _ = self.block.provenance(self.block.counts.records)
+        placement, _ = self.block.provenance()
         pieces = np.empty(len(placement), PIECE)
         pieces["row"] = self._numbers()[placement.row]
         pieces["copy"] = self.marks(COPY)[placement.row]
@@ -81,7 +81,7 @@ class Shaper:
 
     def fates(self) -> dict[str, list[int]]:
         """After `records`: the rows that were dropped here, by reason. No repeat is listed."""
-        _, reasons = self.block.provenance(self.block.counts.records)
+        _, reasons = self.block.provenance()
         firsts = {reason: rows[self.marks(COPY)[rows] == 0] for reason, rows in reasons.items()}
         return {why: self._numbers()[rows].tolist() for why, rows in firsts.items() if len(rows)}
 
@@ -104,7 +104,9 @@ class Shaper:
         block.counts.drop(BAD_ROW, rows=len(rows), tokens=tokens[rows].sum())
         places = pa.concat_tables(self.origins).take(rows).to_pylist()
         return [
-            Reject(place[FILE], place[LINE], found.what, found.fix, block.shown.get(row))
+            Reject(
+                place[FILE], place[LINE], found.what, found.fix, block.shown.get(row), place[ROW]
+            )
             for (row, found), place in zip(sorted(block.problems.items()), places, strict=True)
         ]
 

@@ -20,7 +20,7 @@ def block_sources(shaper: Shaper, plan: Plan) -> dict[str, Counts]:
     if not (plan.sources and shaper.origins):
         return {}
     block, owners, found = shaper.block, shaper.marks(SOURCE), [Counts() for _ in plan.sources]
-    pieces, reasons = block.provenance(block.counts.records)
+    pieces, reasons = block.provenance()
     tokens = plan.recipe.count_tokens(block.rows)
     for number, counts in enumerate(found):
         counts.write(tokens=pieces.tokens[owners[pieces.row] == number].sum())

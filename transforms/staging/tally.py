@@ -1,5 +1,6 @@
 """Adds up the stages' summaries, and stops a build whose counts are not fit to publish."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -10,10 +11,11 @@ import msgspec
 from corpusmill.dataset.dataset import Assets
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.errors import DataError
-from corpusmill.schemas.manifest import StoredFile
+from corpusmill.schemas.manifest import TRAIN, StoredFile
 from corpusmill.schemas.wording import plural, some
 from corpusmill.transforms.input_digests import PartialDigest
 from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.readers.helpers.bookkeeping import has_rows
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.staging.chunks import Chunk
 from corpusmill.transforms.staging.files import load
@@ -54,13 +56,16 @@ class Tally:
     bad_blocks: list[str] = field(default_factory=list)
 
     def add_chunks(self, chunks: Iterable[Chunk], plan: Plan) -> None:
-        weight = 0
+        weight, rows = 0, Counter[str]()
         for chunk in sorted(chunks, key=lambda chunk: chunk.number):
             self.counts += chunk.counts
             self.digests += chunk.digests
             self.bad_chunks += [chunk] if chunk.rejects else []
             weight += sum(extent.weight for extent in chunk.extents.values())
+            rows.update({split: extent.rows for split, extent in chunk.extents.items()})
         self._check(plan, weight)
+        if plan.holdouts and not plan.build:
+            _check_holdouts(rows, self.counts.rows_read, plan)
 
     def add_blocks(self, blocks: Iterable[BlockSummary], plan: Plan) -> None:
         before: dict[str, int] = {}
@@ -105,3 +110,29 @@ class Tally:
         for bad in self.rejects():
             return f"The first bad row is {bad.file}, line {bad.line}: {bad.reason}. {bad.fix}\n"
         return ""
+
+
+def _check_holdouts(rows: Counter[str], read: int, plan: Plan) -> None:
+    """Refuses a first build whose holdouts are nothing like the fractions that were asked for."""
+    inputs = plan.inputs()
+    shares = {TRAIN: 1 - sum(fraction for _, fraction in plan.holdouts), **dict(plan.holdouts)}
+    total, empty = sum(rows[name] for name in shares), [name for name in shares if not rows[name]]
+    files = read <= len(inputs) and not any(each.twin or has_rows(each.path) for each in inputs)
+    if empty and files and plan.reading.document == "file":
+        raise DataError(
+            f"--holdout takes whole rows, and with {plural(total, 'file')} as the rows, "
+            f"the split {empty[0]} would be empty",
+            "Add --document paragraph, or give the split files of its own with --split.",
+        )
+    # Rows from a split's own files, and a mixture's sample, say nothing of the hash.
+    if plan.holdout_key or plan.sources or shares.keys() & {x.split for x in inputs} != {TRAIN}:
+        return
+    for name, share in shares.items():
+        due = share * total
+        if rows[name] > 2 * due + 6 * due**0.5 + 10 or (not rows[name] and due >= 10):
+            raise DataError(
+                f"the split {name} would get {rows[name]:,} of {total:,} rows, and not about "
+                f"{due:,.0f}: --holdout keeps the rows of one prompt together, and too many "
+                "share one",
+                "Name a column that tells the rows apart with --holdout-key COLUMN.",
+            )

@@ -17,12 +17,12 @@ from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.funnel import CONTAMINATED
 from corpusmill.schemas.manifest import TRAIN, is_train
+from corpusmill.storage import credentials
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
 from corpusmill.transforms.staging.parts import open_batches
 from corpusmill.transforms.steps.helpers.overlap import (
-    FEWEST_WORDS,
     NGRAM,
     Overlap,
     evaluation_ngrams,
@@ -41,11 +41,11 @@ class Decontaminate(TextStep, RowStep):
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         super().__init__(name, argument, recipe)
         named = re.fullmatch(r"(.+):([^/]+)", argument)
-        self._input: str = named[1] if named else argument
+        self._input = credentials.hide(named[1] if named else argument)
         self._column: str | None = named[2] if named else None
-        self._hits = f"rows that overlap {argument}"
+        self.argument = ":".join(filter(None, [self._input, self._column]))
+        self._hits = f"rows that overlap {self.argument}"
         self._asset = self._folder = ""
-        self._rows = self._short = 0
 
     @classmethod
     def begins_with_path(cls, argument: str) -> bool:
@@ -58,19 +58,14 @@ class Decontaminate(TextStep, RowStep):
     def fetch(self) -> dict[str, bytes]:
         files: dict[str, int] = {}
         found, count = [], 0
-        self._rows = self._short = 0
         for label, batch in self._batches():
             texts, lines = self._texts(batch)
             found.append(evaluation_ngrams(texts, lines, files.setdefault(label, len(files))))
-            self._rows += len(distinct := np.unique(lines))
-            self._short += len(np.setdiff1d(distinct, found[-1]["line"]))
             if (count := count + len(found[-1])) > limits.EVALUATION_NGRAMS:
                 what = f"the evaluation set has over {limits.EVALUATION_NGRAMS:,} n-grams"
                 raise DataError(what, "Name one column of it, as INPUT:COLUMN.", file=self._input)
         if not count:
-            what = (
-                f"no text of this evaluation set has {FEWEST_WORDS} words, so no row can match it"
-            )
+            what = "this evaluation set has no text, so no row can match it"
             fix = "Name its column of questions, as INPUT:COLUMN."
             raise DataError(what, fix, file=self._input)
         self._folder = min(files).rpartition("/")[0]
@@ -90,20 +85,17 @@ class Decontaminate(TextStep, RowStep):
             _loaded[self._asset] = json.loads(listed), ngrams, Overlap(ngrams)
         names, ngrams, overlap = _loaded[self._asset]
         texts = self.recipe.plain_texts(batch)
-        for row, index in overlap.find(texts).items():
+        found = overlap.find(texts)
+        if overlap.has_short_texts and len(sides := self.recipe.sides(batch)) > 1:
+            found = overlap.find(sides[0]) | found
+        for row, index in sorted(found.items()):
             place = f"{self._folder}{names[ngrams['file'][index]]}:{ngrams['line'][index]}"
             drop_text(batch, row, CONTAMINATED, place, texts[row])
             batch.counts.note(self._hits, 1)
         return batch
 
     def notices(self, counts: Counts) -> list[str]:
-        found = [] if self._hits in counts.notes else [f"No row overlaps {self.argument}."]
-        if self._short:
-            found.append(
-                f"Not looked for, as they have under {FEWEST_WORDS} words: "
-                f"{self._short:,} of the {self._rows:,} rows of {self.argument}."
-            )
-        return found
+        return [] if self._hits in counts.notes else [f"No row overlaps {self.argument}."]
 
     def _batches(self) -> Iterator[tuple[str, Batch]]:
         reading = Reading(document="line", columns=(self._column,) if self._column else ())

@@ -1,7 +1,8 @@
-"""--dedup: rows' keys meet by bucket, and of equal keys the earliest row stays.
+"""--dedup: rows' keys meet by bucket, and of equal keys the row of least rank stays.
 
 The keys of the rows that stay go into the dataset, so that later builds see them. keys/A.bin holds
 little-endian pairs of uint64, and state/dedup/A.B.rows the number of each one's row, as int64.
+Bit 61 of that number is set for a held-out row.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,21 +12,20 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.schemas.counts import DUPLICATE, Counts
+from corpusmill.schemas.counts import DUPLICATE
+from corpusmill.schemas.hashing import hash_rows
 from corpusmill.schemas.manifest import KEYS
-from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.steps.helpers.buckets import Parcels, count_buckets, grouped
-from corpusmill.transforms.steps.helpers.hashing import hash_rows
-from corpusmill.transforms.steps.step import SPLIT_DROPS, CorpusStep, Drops
+from corpusmill.transforms.steps.helpers.ranks import NEW, ROW, TRAINED, leaks, ranks_of
+from corpusmill.transforms.steps.step import CorpusStep, Drops
 
 if TYPE_CHECKING:
     from corpusmill.transforms.plan import Plan
     from corpusmill.transforms.staging.chunks import Chunk
 
-# Format 1 kept no row numbers. Its keys have the row -1, which comes first as theirs would.
-_ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("row", "<i8")])
+_ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("rank", "<i8")])
 _BATCH_BYTES = 12 << 20
 
 
@@ -41,16 +41,6 @@ class Dedup(CorpusStep):
         keys[:, 1] += (np.arange(len(owners)) - np.searchsorted(owners, owners)).astype(np.uint64)
         return _as_array(keys)
 
-    def notices(self, counts: Counts) -> list[str]:
-        start = SPLIT_DROPS.format(self.reason, "")
-        return [
-            f"--dedup took {plural(count, 'row')} out of the split {split}. The earliest of equal "
-            f"rows stays, so to take them out of train instead, give --split {split}=... first and "
-            "then --split train=..., with no INPUT. Without --dedup, every row stays."
-            for note, count in sorted(counts.notes.items())
-            if (split := note.removeprefix(start)) != note
-        ]
-
     def drops(self, chunks: Any, plan: "Plan") -> Any:
         import apache_beam as beam
 
@@ -60,7 +50,7 @@ class Dedup(CorpusStep):
         keys = chunks | Apply(plan.work, send_keys, self, plan)
         if stored := plan.state(KEYS):
             numbers = {_stem(path): path for path in plan.state(self.folder)}
-            pairs = [(path, numbers.get(_stem(path))) for path in stored]
+            pairs = [(path, numbers[_stem(path)]) for path in stored]
             rows = beam.pvalue.AsSingleton(chunks | Apply(plan.work, job_rows))
             files = chunks.pipeline | beam.Create(pairs)
             earlier = files | Apply(plan.work, send_earlier_keys, plan, rows)
@@ -74,16 +64,18 @@ def job_rows(chunk: "Chunk") -> list[int]:
 
 
 def send_keys(chunk: "Chunk", step: Dedup, plan: "Plan") -> Iterator[Parcels]:
-    found = [_entries(_as_pairs(keys), rows) for _, rows, keys in step.annotations(chunk)]
+    found = [
+        _entries(_as_pairs(keys), ranks_of(split, rows, plan))
+        for split, rows, keys in step.annotations(chunk)
+    ]
     if found:
         yield _by_bucket(np.concatenate(found), plan.first_row + chunk.job_rows)
 
 
-def send_earlier_keys(paths: tuple[str, str | None], plan: "Plan", rows: int) -> Iterator[Parcels]:
+def send_earlier_keys(paths: tuple[str, str], plan: "Plan", rows: int) -> Iterator[Parcels]:
     keys = np.frombuffer(storage.read_bytes(paths[0]), "<u8").reshape(-1, 2)
-    numbers = np.frombuffer(storage.read_bytes(paths[1]), "<i8") if paths[1] else -1
-    entries = _entries(keys, numbers)
-    yield _by_bucket(entries[~plan.is_replaced(entries["row"])], plan.first_row + rows)
+    entries = _entries(keys, np.frombuffer(storage.read_bytes(paths[1]), "<i8") ^ TRAINED)
+    yield _by_bucket(entries[~plan.is_replaced(entries["rank"] & ROW)], plan.first_row + rows)
 
 
 def find_repeats(bucket: tuple[str, Iterable[bytes]], step: Dedup, plan: "Plan") -> Iterator[Drops]:
@@ -92,13 +84,16 @@ def find_repeats(bucket: tuple[str, Iterable[bytes]], step: Dedup, plan: "Plan")
     for number, some in enumerate(_batches(bucket[1])):
         entries, first = _sorted(firsts, some)
         firsts, passes = entries[first], [] if number else [(entries, first)]
-    if len(kept := firsts[firsts["row"] >= plan.first_row]):
+    if len(kept := firsts[firsts["rank"] >= NEW]):
         name = plan.keep_state(KEYS, np.stack([kept["high"], kept["low"]], axis=1).tobytes())
-        plan.keep_state(step.folder, kept["row"].tobytes(), name + ".{}.rows")
+        plan.keep_state(
+            step.folder, (kept["rank"] & (ROW | TRAINED) ^ TRAINED).tobytes(), name + ".{}.rows"
+        )
     for entries, first in passes or (_sorted(firsts, some) for some in _batches(bucket[1])):
-        twins = entries["row"][first][np.cumsum(first) - 1]
-        repeats = (entries["row"] >= plan.first_row) & (entries["row"] != twins)
-        yield Drops(entries["row"][repeats], twins[repeats])
+        ranks, twins = entries["rank"], entries["rank"][first][np.cumsum(first) - 1]
+        repeats = (ranks >= NEW) & (ranks != twins)
+        ranks, twins = ranks[repeats], twins[repeats]
+        yield Drops(ranks & ROW, twins & ROW, leaks(ranks, twins))
 
 
 def _batches(parcels: Iterable[bytes]) -> Iterator[np.ndarray]:
@@ -113,9 +108,9 @@ def _batches(parcels: Iterable[bytes]) -> Iterator[np.ndarray]:
 
 
 def _sorted(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The entries by key and row, and which are the first of their keys."""
+    """The entries by key and rank, and which are the first of their keys."""
     entries = np.concatenate(arrays)
-    entries = entries[np.lexsort([entries[name] for name in ("row", "low", "high")])]
+    entries = entries[np.lexsort([entries[name] for name in ("rank", "low", "high")])]
     first = np.ones(len(entries), bool)
     first[1:] = (np.diff(entries["high"]) != 0) | (np.diff(entries["low"]) != 0)
     return entries, first
@@ -133,9 +128,9 @@ def _as_pairs(keys: pa.Array) -> np.ndarray:
     return np.frombuffer(keys.buffers()[1], "<u8", 2 * len(keys), 16 * keys.offset).reshape(-1, 2)
 
 
-def _entries(keys: np.ndarray, rows: np.ndarray | int) -> np.ndarray:
+def _entries(keys: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     entries = np.empty(len(keys), _ENTRY)
-    entries["high"], entries["low"], entries["row"] = keys[:, 0], keys[:, 1], rows
+    entries["high"], entries["low"], entries["rank"] = keys[:, 0], keys[:, 1], ranks
     return entries
 
 

@@ -2,7 +2,7 @@
 
 Band keys meet by bucket, which gives pairs of rows. Those meet by ranges of rows, where they are
 thinned to about one pair a row, and only these go on to the one worker that clusters them.
-A row travels as its rank: its number, under two bits that say who stays first.
+A row travels as its rank.
 
 For later builds the dataset keeps keys/, an _ENTRY for each distinct key, and twins/, each dropped
 row with the row that stayed, as pairs of int64.
@@ -16,13 +16,13 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.schemas.funnel import NEAR_DUPLICATE
-from corpusmill.schemas.manifest import is_train
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.steps.dedup import job_rows
 from corpusmill.transforms.steps.helpers.buckets import Parcels, count_buckets, grouped
 from corpusmill.transforms.steps.helpers.clusters import followers
 from corpusmill.transforms.steps.helpers.minhash import BANDS, band_keys
+from corpusmill.transforms.steps.helpers.ranks import NEW, ROW, TRAINED, leaks, ranks_of
 from corpusmill.transforms.steps.helpers.text_step import TextStep
 from corpusmill.transforms.steps.step import CorpusStep, Drops
 
@@ -31,9 +31,6 @@ if TYPE_CHECKING:
     from corpusmill.transforms.staging.chunks import Chunk
 
 _ENTRY = np.dtype([("key", "<u8"), ("rank", "<i8")])
-# Rows of earlier builds stay, and a row of train gives way to one of another --split.
-_NEW, _TRAIN = 1 << 62, 1 << 61
-_ROW = _TRAIN - 1
 _PAIRS = "pairs/"
 _SLICE = 1 << 18  # pairs that are passed on or stored at once
 _RANGE = 1 << 21  # rows whose pairs are thinned together
@@ -79,8 +76,7 @@ def send_bands(chunk: "Chunk", step: NearDedup, plan: "Plan") -> Iterator[Parcel
     """A chunk's own copies are matched here, so that no bucket gets a million of one key."""
     found = []
     for split, rows, values in step.annotations(chunk):
-        train = is_train(split) or split in dict(plan.holdouts)
-        ranks = np.repeat(rows | _NEW | _TRAIN * train, BANDS)
+        ranks = np.repeat(ranks_of(split, rows, plan), BANDS)
         found.append(np.rec.fromarrays([_as_keys(values).ravel(), ranks], _ENTRY))
     if found:
         leaders, pairs = _match(np.concatenate(found))
@@ -90,7 +86,7 @@ def send_bands(chunk: "Chunk", step: NearDedup, plan: "Plan") -> Iterator[Parcel
 
 def send_earlier_bands(path: str, plan: "Plan", rows: int) -> Iterator[Parcels]:
     entries = np.frombuffer(storage.read_bytes(path), _ENTRY)
-    yield _by_bucket(entries[~plan.is_replaced(entries["rank"] & _ROW)], plan.first_row + rows)
+    yield _by_bucket(entries[~plan.is_replaced(entries["rank"] & ROW)], plan.first_row + rows)
 
 
 def match_bands(
@@ -101,11 +97,11 @@ def match_bands(
         pairs = _as_pairs(data)
     else:
         leaders, pairs = _match(np.frombuffer(data, _ENTRY))
-        if len(new := leaders[leaders["rank"] >= _NEW]):
-            new["rank"] -= _NEW
+        if len(new := leaders[leaders["rank"] >= NEW]):
+            new["rank"] -= NEW
             plan.keep_state(f"{step.folder}/keys", new.tobytes())
     if len(pairs):
-        yield grouped(pairs, (pairs[:, 0] & _ROW) // _RANGE)
+        yield grouped(pairs, (pairs[:, 0] & ROW) // _RANGE)
 
 
 def thin_pairs(group: tuple[str, Iterable[bytes]]) -> Iterator[Parcels]:
@@ -124,7 +120,7 @@ def _thinned(pairs: np.ndarray) -> np.ndarray:
 
     A pair with just one row in train stays as it is, or it would link rows outside train.
     """
-    crosses = (pairs[:, 0] ^ pairs[:, 1]) & _TRAIN != 0
+    crosses = (pairs[:, 0] ^ pairs[:, 1]) & TRAINED != 0
     return np.concatenate([followers(pairs[~crosses]), _distinct(pairs[crosses])])
 
 
@@ -132,27 +128,31 @@ def cluster_pairs(
     group: tuple[str, Iterable[bytes]], step: NearDedup, plan: "Plan"
 ) -> Iterator[Drops]:
     """Rows outside train are clustered among themselves, so that no row of train links them."""
-    every = _as_pairs(b"".join(group[1]))
-    held = every[(every[:, 0] | every[:, 1]) & _TRAIN == 0]
-    for pairs, side in (held, 0), (every, _TRAIN):
-        found = followers(pairs)
+    every, folder = _as_pairs(b"".join(group[1])), f"{step.folder}/twins"
+    held = followers(every[(every[:, 0] | every[:, 1]) & TRAINED == 0])
+    leaked = every[leaks(every[:, 0], every[:, 1]) & ~np.isin(every[:, 0], held[:, 0])] & ROW
+    leaked = leaked[_stayed(leaked[:, 1], folder, plan) == leaked[:, 1]]
+    if len(leaked := leaked[np.unique(leaked[:, 0], return_index=True)[1]]):
+        plan.keep_state(folder, leaked.tobytes())
+        yield Drops(leaked[:, 0], leaked[:, 1], np.ones(len(leaked), bool))
+    for found, side in (held, NEW), (followers(every), NEW | TRAINED):
         for start in range(0, len(found), _SLICE):
             some = found[start : start + _SLICE]
-            if len(some := some[some[:, 0] & ~_ROW == _NEW | side] & _ROW):
-                yield _keep_twins(some, f"{step.folder}/twins", plan)
+            some = some[some[:, 0] & (NEW | TRAINED) == side] & ROW
+            some[:, 1] = _stayed(some[:, 1], folder, plan)
+            # Where --refresh has replaced the twin, nothing stands in the row's place.
+            if len(some := some[~plan.is_replaced(some[:, 1])]):
+                plan.keep_state(folder, some[np.argsort(some[:, 0])].tobytes())
+                yield Drops(some[:, 0], some[:, 1])
 
 
-def _keep_twins(pairs: np.ndarray, folder: str, plan: "Plan") -> Drops:
-    """A twin that an earlier build dropped gives its place to the row that stayed then."""
-    twins = pairs[:, 1]
-    for path in plan.state(folder):
+def _stayed(rows: np.ndarray, folder: str, plan: "Plan") -> np.ndarray:
+    """A row that an earlier build dropped gives its place to the row that stayed then."""
+    for path in plan.state(folder) if len(rows) else ():
         dropped, stayed = _as_pairs(storage.read_bytes(path)).T
-        at = np.searchsorted(dropped, twins) % len(dropped)
-        twins[:] = np.where(dropped[at] == twins, stayed[at], twins)
-    # Where --refresh has replaced that one, nothing stands in the row's place.
-    if len(pairs := pairs[~plan.is_replaced(twins)]):
-        plan.keep_state(folder, pairs.tobytes())
-    return Drops(*pairs.T)
+        at = np.searchsorted(dropped, rows) % len(dropped)
+        rows = np.where(dropped[at] == rows, stayed[at], rows)
+    return rows
 
 
 def _match(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -162,7 +162,7 @@ def _match(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     entries = entries[np.lexsort([entries["rank"], entries["key"]])]
     leads, pairs = np.zeros(len(entries), bool), []
-    for among in np.arange(len(entries)), np.flatnonzero(entries["rank"] & _TRAIN == 0):
+    for among in np.arange(len(entries)), np.flatnonzero(entries["rank"] & TRAINED == 0):
         keys, ranks = entries["key"][among], entries["rank"][among]
         first = np.searchsorted(keys, keys)
         follows = first != np.arange(len(among))

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 # Staged columns: a row's place among all that the dataset has read, the dropped ones too; and,
 # followed by its name, a corpus step's values.
 ROW, ANNOTATION = "_place", "_step:"
-SPLIT_DROPS = "{} rows in the split {}"  # a note, by reason, for each split given with --split
 
 
 class Step:
@@ -100,6 +99,7 @@ class Drops:
 
     rows: np.ndarray
     twins: np.ndarray | None = None  # the row that stays in the place of each; -1 for none
+    leaks: np.ndarray | None = None  # which are held out, and have a twin that is stored in train
 
 
 class CorpusStep(Step, ABC):

@@ -1,6 +1,6 @@
 """`corpusmill remove`: takes rows out of a dataset, with no need of its inputs."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -9,7 +9,12 @@ from corpusmill.cli.commands import arguments
 from corpusmill.cli.progress import Progress
 from corpusmill.cli.terminal import notice, tell, visible
 from corpusmill.cli.views.traces import fate, place
-from corpusmill.pipelines.remove import preview_removal, run_removal
+from corpusmill.pipelines.removals.remove import (
+    Request,
+    forget_removal,
+    preview_removal,
+    run_removal,
+)
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.options import File, Flag, Options, Repeated
@@ -17,8 +22,8 @@ from corpusmill.schemas.wording import plural
 
 _USAGE = "DATA (--id VALUE | --ids FILE | --file PATH[:LINE])... [--dry-run] [Beam options]"
 _DESCRIPTION = """\
-Takes rows out of a dataset's shards and rejects.jsonl, and keeps their ids out of later additions.
-Only the shards that hold them are rewritten.
+Takes rows and their exact copies out of a dataset, and keeps them out of its folder through
+additions, --refresh and --overwrite. Only the shards that hold them are rewritten.
 
   corpusmill remove data --id u7 --id u9 --dry-run
   corpusmill remove data --file crawl/part-7.jsonl"""
@@ -30,6 +35,10 @@ class _Options(Options):
     file: Annotated[Repeated, Flag("PATH[:LINE]")] = Field(
         (), description="the rows of an input or a folder, or those that start on one line"
     )
+    copies: Literal["remove", "keep"] | None = Field(
+        None, description="what becomes of equal rows elsewhere (default: remove; for a file, ask)"
+    )
+    forget: bool = Field(False, description="lift the removal that these ids or files made")
     dry_run: bool = Field(False, description="show what would go, and change nothing")
     workers: PositiveInt | None = Field(
         None, description="local processes (default: every core, or none for a small job)"
@@ -48,11 +57,19 @@ def main(argv: list[str]) -> None:
     ids = [*options.id, *(_read_ids(options.ids) if options.ids else ())]
     if not ids and not options.file:
         raise UsageError("no row is named", "Give --id, --ids or --file.")
+    request = Request(ids, options.file, options.copies)
+    if options.forget:
+        forget_removal(folder, request, dry_run=options.dry_run)
+        verb = "Would lift" if options.dry_run else "Lifted"
+        tell(
+            visible(f"{verb} the removal from {folder}. --overwrite then reads those rows again.\n")
+        )
+        return
     if options.dry_run:
-        done = preview_removal(folder, ids, options.file)
+        done = preview_removal(folder, request)
     else:
         with Progress() as listener:
-            done = run_removal(folder, ids, options.file, launch, listener)
+            done = run_removal(folder, request, launch, listener)
 
     choice, shards = done.choice, done.choice.book.dataset.manifest.shards
     for text in done.notices:

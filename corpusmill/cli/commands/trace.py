@@ -74,7 +74,7 @@ def _rows(book: Ledger, options: _Options) -> Iterator[trace.Traced]:
         return trace.trace_present(book, trace.by_id(book, [options.id]))
     if options.file is None:
         return trace.trace(book, trace.by_fate(book, options.dropped or None))
-    query = ByFile.parse(options.file, book.dataset)
+    query = ByFile.parse(options.file, book)
     first = next(rows := trace.trace_present(book, query))
     if query.line not in (None, first.line):
         notice(f"No row starts on line {query.line:,}. This is the last that starts before it.")

@@ -204,4 +204,3 @@ def test_a_wide_decimal_and_a_binary_uuid_are_text_and_come_back():
     data = written(schema, [{"amount": Decimal(text), "amounts": [Decimal(2)], "id": key.bytes}])
     assert r.rows(data) == [{"amount": text, "amounts": ["2." + "0" * 38], "id": str(key)}]
     assert judged(saved(table_of(data))) == judged(data)
-    assert r.rows(data, legacy=True)[0]["id"] == key.bytes

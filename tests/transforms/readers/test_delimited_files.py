@@ -165,7 +165,7 @@ def test_a_first_row_that_may_be_data_is_not_taken_for_a_header_in_silence():
     data = b"ham\tSee you\nspam\tWin\nham\tLate\nham\tFine\n"
     assert "holds 'ham', as rows below it do" in r.refusal(data, "a.tsv")
     assert len(r.rows(data, "a.tsv", format="tsv-noheader")) == 4
-    assert len(r.rows(data, "a.tsv", format="tsv")) == len(r.rows(data, "a.tsv", legacy=True)) == 3
+    assert len(r.rows(data, "a.tsv", format="tsv")) == 3
     for first in ("ham,Hi", "spam,See you at noon by the mill", "2024-02-29,Hi"):
         assert r.notes(f"{first}\nham,Late\n".encode(), "a.csv") == {header.DOUBTFUL: 1}
     assert r.notes(CLEAN.encode() * 3, "a.csv") == {}
@@ -175,7 +175,6 @@ def test_an_explicit_format_is_obeyed():
     data, numbers = CLEAN.encode(), {"columns": ("2",), "format": "csv"}
     assert r.rows(data, **numbers) == [("food",), ("sky",), ("food",)]
     assert r.notes(data, **numbers) == {header.BY_NUMBER: 1}
-    assert r.rows(data, **numbers, legacy=True)[0] == ("label",)
     assert r.rows(b"a, b\nc, d\n", format="tsv-noheader") == [{"1": "a, b"}, {"1": "c, d"}]
 
 

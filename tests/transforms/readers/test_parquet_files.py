@@ -83,7 +83,6 @@ def test_a_uuid_is_text_wherever_it_stands():
     ids = pa.array([key.bytes, None], pa.uuid())
     data = written({"id": ids, "of": pa.StructArray.from_arrays([ids], ["id"])})
     assert r.rows(data) == [{"id": each, "of": {"id": each}} for each in (str(key), None)]
-    assert r.rows(data, legacy=True)[0]["id"] == key.bytes
 
 
 def test_an_optional_column_is_decoded_where_it_exists():

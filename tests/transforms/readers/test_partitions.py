@@ -1,10 +1,8 @@
-import json
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests import jobs
-from tests.transforms.readers.test_every_format import CELLS, NESTING, as_parquet, saved
+from tests.transforms.readers.test_every_format import CELLS, NESTING, saved
 
 ROWS = {"text": ["a", "b", "c"], "lang": ["de", "en/GB", None], "month": [1, 12, 12]}
 
@@ -24,15 +22,3 @@ def test_a_partition_is_a_column_in_any_format_unless_the_rows_have_their_own(tm
     found = jobs.rows(jobs.build(tmp_path, "classify", tmp_path / "in", tokenizer="bytes"))
     rain, soup = {"text": "Rain", "label": "sky"}, {"text": "Soup", "label": "food"}
     assert found == [rain] * len(formats) + [soup] * len(formats)
-
-
-def test_a_dataset_that_was_begun_in_format_1_gains_no_column(tmp_path):
-    out = tmp_path / "out"
-    saved(tmp_path, "in/first.parquet", as_parquet([{"text": "a"}]))
-    jobs.build(tmp_path, "table", tmp_path / "in", output=out)
-    manifest = json.loads((out / "manifest.json").read_text())
-    del manifest["builds"][0]["versions"]
-    (out / "manifest.json").write_text(json.dumps(manifest))
-    saved(tmp_path, "in/day=2/a.parquet", as_parquet([{"text": "b"}]))
-    found = jobs.rows(jobs.build(tmp_path, "table", tmp_path / "in", output=out))
-    assert found == [{"text": "a"}, {"text": "b"}]

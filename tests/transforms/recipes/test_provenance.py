@@ -1,6 +1,5 @@
 """Each recipe says which rows its records hold, finds them there, and can give them up."""
 
-import importlib.util
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,14 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpusmill.schemas import lists
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.transforms.recipes import recipe_class
-from corpusmill.transforms.recipes.block import UNTRACED, Block
+from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.recipe import MORE, Span
-from tests.conftest import ROOT
 from tests.dataset.every_recipe import TEMPLATED
 from tests.jobs import build
 from tests.transforms.recipes.conversations import said
@@ -117,9 +114,7 @@ def shaped_blocks(tmp_path, recipe, path, **options):
         schema, made = self.record_schema(kit), list(shape(self, block, kit))
         payloads = [pa.array([], pa.large_binary()), *(encode_records(schema, x) for x in made)]
         payloads = pa.concat_arrays(payloads)
-        found.append(
-            Shaped(block, parse_records(schema, payloads), *block.provenance(len(payloads)))
-        )
+        found.append(Shaped(block, parse_records(schema, payloads), *block.provenance()))
         return iter(made)
 
     with mock.patch.object(kind, "shape", watched):
@@ -314,16 +309,8 @@ def test_a_row_that_only_the_whole_input_shows_to_be_bad_is_named(tmp_path):
     assert (one.placement.row.tolist(), one.placement.record.tolist()) == ([0, 2, 3], [0, 0, 1])
 
 
-def test_a_recipe_that_only_counts_is_traced_where_each_row_made_one_record():
-    spec = importlib.util.spec_from_file_location(
-        "old", ROOT / "tests/compat/programs/lengths_recipe.py"
-    )
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    rows = pa.table({"ids": lists.from_lengths(np.arange(5), np.array([2, 3]))})
-    block, recipe = Block("train", [rows], np.random.default_rng(0), 7), module.Lengths()
-    list(recipe.shape(block, None))
-    placement, reasons = block.provenance(2)
-    assert (placement.row.tolist(), placement.record.tolist(), reasons) == ([0, 1], [0, 1], {})
-    placement, reasons = block.provenance(3)
-    assert not len(placement) and reasons[UNTRACED].tolist() == [0, 1]
-    assert "does not say" in recipe.cannot_remove
+def test_a_recipe_that_only_counts_its_rows_is_told_what_to_call():
+    block = Block("train", [pa.table({"ids": [[1], [2]]})], np.random.default_rng(0), 4)
+    block.counts.write(rows=2, tokens=2)
+    with pytest.raises(UsageError, match=r"block\.write"):
+        block.provenance()

@@ -11,7 +11,9 @@ from contextlib import contextmanager
 from itertools import accumulate, compress
 from typing import IO, Self
 
+from corpusmill.schemas.addresses import unmarked
 from corpusmill.schemas.compression import SUFFIXES, BrokenStream, codec_of, decompress
+from corpusmill.schemas.digests import RunningDigest
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Source
 
@@ -43,16 +45,19 @@ class Content(io.BufferedIOBase):
     @classmethod
     def of(cls, source: Source) -> Self:
         source.stream.seek(0)
-        content = cls(source, source.path, source.stream.read)
-        content.direct = True
-        return content.unpacked()
+        stored = cls(source, unmarked(source.path), source.stream.read)
+        stored.direct = True
+        content = stored.unpacked()
+        source.head = content.head
+        return content
 
     def unpacked(self) -> Self:
         """Without its compression, of which a download can have two layers."""
         content = self
         for _ in range(2):
             if codec := codec_of(content.head):
-                content = content.through(decompress(content.read, codec, padding=b"\0"))
+                pieces = decompress(content.read, codec, padding=b"\0")
+                content = content.through(pieces if self.depth else _digesting(pieces, self.source))
         if content is self and len(self.head) < 10 and self.name.lower().endswith(SUFFIXES):
             raise BrokenStream(f"the compressed file is cut short, at {len(self.head)} bytes")
         return content
@@ -131,6 +136,14 @@ class Content(io.BufferedIOBase):
             shutil.copyfileobj(self, copy)
             copy.seek(0)
             yield copy
+
+
+def _digesting(pieces: Iterator[bytes], source: Source) -> Iterator[bytes]:
+    digest = RunningDigest()
+    for piece in pieces:
+        digest.update(piece)
+        yield piece
+    source.unpacked = str(digest)
 
 
 @contextmanager

@@ -36,8 +36,8 @@ def by_number(wanted: Sequence[str]) -> bool:
 
 
 def is_headerless(reading: Reading) -> bool:
-    """As --format says. Where it is silent, columns that go by number mean that there is none."""
-    stated = reading.format in ("csv", "tsv") and not reading.legacy
+    """Whether the file has no header. Without --format, it has none if columns go by number."""
+    stated = reading.format in ("csv", "tsv")
     return "noheader" in (reading.format or "") or (by_number(reading.columns) and not stated)
 
 
@@ -101,7 +101,7 @@ def read_header(rows: Rows, at: int, reading: Reading, kind: str, line: int) -> 
         return Header(names, named, notes | {BY_NUMBER: by_number(reading.columns)})
     again, times = _repeated_name(rows[at:])
     numbers = looks_like_data(cells)
-    if not reading.format and (numbers or (times > 1 and not reading.legacy)):
+    if not reading.format and (numbers or times > 1):
         doubt = "holds numbers" if numbers else f"holds {again[:40]!r}, as rows below it do"
         raise DataError(
             f"the first row {doubt}, so it may be data and not a header",

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from corpusmill.schemas import limits
+from corpusmill.schemas.hashing import hash_bytes
 from corpusmill.schemas.strings import is_utf8
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.helpers import columns
@@ -87,6 +88,13 @@ class JsonBatch(Batch):
     def sound_bytes(self) -> bytes | None:
         """The rows with only white space between them, if each is braced and none is bad."""
         return self._data if self._braced and not (self.problems or self._amended) else None
+
+    def hashes(self) -> np.ndarray:
+        if not self._braced:
+            return hash_bytes(each.strip() for each in self._raw)
+        view, (starts, ends) = memoryview(self._data), self._spans
+        ends = ends - (np.frombuffer(view, np.uint8)[ends - 1] != ord("}"))  # a line's end
+        return hash_bytes(map(view.__getitem__, map(slice, starts.tolist(), ends.tolist())))
 
     def show(self, row: int) -> str:
         return self._raw[row].strip().decode(errors="backslashreplace")

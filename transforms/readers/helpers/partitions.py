@@ -23,7 +23,7 @@ def integer_partitions(inputs: Iterable[Input]) -> tuple[str, ...]:
 def add_partitions(batch: Batch, file: Input, reading: Reading) -> None:
     """Gives a batch those that the job takes. A column of the file's own comes first."""
     wanted = set(map(columns.fold, columns.wanted(reading)))
-    folders = [] if reading.legacy else _folders(file) + (batch.member or "").split("/")[:-1]
+    folders = _folders(file) + (batch.member or "").split("/")[:-1]
     for name, value in _values(folders).items():
         if not wanted or columns.fold(name) in wanted:
             integer = name in reading.integer_partitions and _INTEGER.fullmatch(value or "")

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.hashing import hash_bytes, hash_table
 from corpusmill.transforms.readers.batch import Batch, Problem
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.readers.helpers.runs import too_long
@@ -65,6 +66,11 @@ class TableBatch(Batch):
 
     def _scalar(self, value: str | int | None) -> pa.Scalar:
         return pa.scalar(value, pa.large_string() if self.form == "strings" else None)
+
+    def hashes(self) -> np.ndarray:
+        hashes, bad = hash_table(self.table()), list(self.problems)
+        hashes[bad] = hash_bytes(self.show(row).encode(errors="replace") for row in bad)
+        return hashes
 
     def show(self, row: int) -> str:
         if self._show:

@@ -119,6 +119,9 @@ class _Derived(Batch):
                 table = table.set_column(table.column_names.index(old), old, values)
         return self._taken(table)
 
+    def hashes(self) -> np.ndarray:
+        return self._source.hashes()[self._rows]
+
     def show(self, row: int) -> str:
         return self._source.show(int(self._rows[row]))
 

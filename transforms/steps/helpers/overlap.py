@@ -12,11 +12,11 @@ _SIEVE = (1 << 22) - 1
 
 
 def evaluation_ngrams(texts: Sequence[str], lines: np.ndarray, file: int) -> np.ndarray:
-    """Each run of 12 words, and each whole text of 8 to 11, with its text's line."""
+    """Each run of 12 words, and each whole text of fewer, with its text's line."""
     words = plain_words(texts, numbers=True)
     lengths = np.minimum(words.total(), RUN_WORDS)
     found = []
-    for n in range(FEWEST_WORDS, RUN_WORDS + 1):
+    for n in range(1, RUN_WORDS + 1):
         starts, hashes = words.ngrams(n)
         wanted = lengths[words.rows[starts]] == n
         ngrams = np.empty(wanted.sum(), NGRAM)
@@ -34,13 +34,23 @@ class Overlap:
         self._sieve = np.zeros(_SIEVE + 1, bool)
         self._sieve[self._hashes & _SIEVE] = True
 
+    @property
+    def has_short_texts(self) -> bool:
+        return self._lengths[0] < FEWEST_WORDS
+
     def find(self, texts: Sequence[str]) -> dict[int, int]:
-        """For each text that holds any of the n-grams, the index of the first of them."""
+        """For each text that holds any of the n-grams, the index of the first of them.
+
+        One of under FEWEST_WORDS words would be met by chance, so it must be the whole text.
+        """
         words = plain_words(texts, numbers=True)
         first = np.full(len(texts), none := np.iinfo(np.int64).max)
-        for n in self._lengths:
+        sizes = words.total()
+        for n in (n for n in self._lengths if n >= FEWEST_WORDS or n in sizes):
             starts, hashes = words.ngrams(n)
             likely = self._sieve[hashes & _SIEVE]
+            if n < FEWEST_WORDS:
+                likely &= sizes[words.rows[starts]] == n
             starts, hashes = starts[likely], hashes[likely]
             places = np.searchsorted(self._hashes, hashes) % len(self._hashes)
             hit = self._hashes[places] == hashes

@@ -12,7 +12,7 @@ _EXCERPT = 60
 class TextStep(Step):
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         super().__init__(name, argument, recipe)
-        if not recipe.text_columns() and type(recipe).plain_texts is Recipe.plain_texts:
+        if not recipe.has_text():
             what = f"{flag(name)} works on text, and this recipe's rows have none"
             raise UsageError(what, "Leave it out. For table, name a column with --text.")
 

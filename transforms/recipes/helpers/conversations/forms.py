@@ -1,6 +1,6 @@
 """The forms in which rows hold conversations, as the one form that templates take."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -81,9 +81,9 @@ def is_blank(messages: Iterable[Message]) -> bool:
     return not any(each["content"].strip() or "tool_calls" in each for each in messages)
 
 
-def spoken(messages: Iterable[Message]) -> str:
+def spoken(messages: Iterable[Message], roles: Collection[str] = (USER, ASSISTANT)) -> str:
     """The text that curation judges. A system prompt is left out, since many rows share one."""
-    return "\n".join(each["content"] for each in messages if each["role"] in (USER, ASSISTANT))
+    return "\n".join(each["content"] for each in messages if each["role"] in roles)
 
 
 def has(row: dict[str, Any], column: str) -> bool:

@@ -1,5 +1,6 @@
 """What chat and preference share: the model's template, and conversations as located ids."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -148,12 +149,23 @@ class Templated(Recipe, TokenizerOptions):
         files = [("tokenizer.json", file)] if file else kit.assets.items()
         return _special(kit.spec.model_dump_json(), tuple(files))
 
-    def each_row(
-        self, batch: Batch, work: Callable[[Any], T], rows: list[Any] | None = None
-    ) -> list[T | None]:
-        """`work` for each of `rows`, or of the batch's objects. A DataError makes the row bad."""
+    @abstractmethod
+    def read_row(self, row: dict[str, Any]) -> Any:
+        """What one of the batch's objects holds. Raises DataError for a bad row."""
+
+    def parsed(self, batch: Batch) -> list[Any]:
+        """`read_row` of each row, or None for a bad one."""
+        if batch.parsed is None:
+            batch.parsed = self.each_row(batch, self.read_row, batch.objects())
+        return batch.parsed
+
+    def identity(self, batch: Batch) -> Sequence[bytes]:
+        return list(map(as_json, self.parsed(batch)))
+
+    def each_row(self, batch: Batch, work: Callable[[Any], T], rows: list[Any]) -> list[T | None]:
+        """`work` for each of `rows`. A DataError makes the row bad."""
         done: list[T | None] = []
-        for number, row in enumerate(batch.objects() if rows is None else rows):
+        for number, row in enumerate(rows):
             try:
                 done.append(None if number in batch.problems else work(row))
             except DataError as error:

@@ -1,14 +1,14 @@
 """Finds the rows that `remove` or --refresh takes out, and what that touches."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
-from corpusmill.dataset.ledger import ById, Ledger, Query, having
+from corpusmill.dataset.ledger import ByFile, ByRows, Ledger, having
 from corpusmill.dataset.trace import Traced, traced
 from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import UsageError
@@ -28,7 +28,6 @@ class Choice:
     tokens: int = 0
     examples: list[Traced] = field(default_factory=list)
     twins: list[int] = field(default_factory=list)  # some of those of the rows that go
-    removed: Counter[str] = field(default_factory=Counter)  # by file: rows with no id, gone before
 
     @property
     def rows(self) -> int:
@@ -79,26 +78,17 @@ def check_removable(dataset: Dataset) -> None:
         raise UsageError(what, fix, file=dataset.folder)
 
 
-def choose(
-    book: Ledger, queries: Sequence[Query], seen: Callable[[Query, list], None] | None = None
-) -> Choice:
-    """The rows that match and have not gone yet. `seen` is told each query's matches, by id."""
+def choose(book: Ledger, query: ByFile | ByRows) -> Choice:
+    """The rows that match and have not gone yet."""
     choice = Choice(book)
-    for file, matches in book.each(lambda file: [each.match(book, file) for each in queries]):
-        if not any(map(len, matches)):
+    for file, found in book.each(lambda file: query.match(book, file)):
+        if not len(found):
             continue
         entries, goes = book.read(file), np.zeros(file.rows, bool)
-        removed = having(entries["fate"], REMOVED.__eq__)
-        replaced = having(entries["fate"], REPLACED.__eq__)
-        for query, found in zip(queries, matches, strict=True):
-            # An id that only an earlier version of a file had is kept out too.
-            found = found if isinstance(query, ById) else found[~replaced[found]]
-            goes[found] = True
-            if seen and len(found):
-                seen(query, entries["id"].take(lists.from_numpy(found)).to_pylist())
-        for entry in entries.filter(lists.mask(goes & removed)).select(["file", "id"]).to_pylist():
-            choice.removed[book.present_path(file, entry["file"])] += entry["id"] is None
-        goes &= ~removed
+        goes[found] = True
+        goes &= ~having(entries["fate"], REMOVED.__eq__)
+        if isinstance(query, ByFile):
+            goes &= ~having(entries["fate"], REPLACED.__eq__)
         gone = entries.filter(lists.mask(goes))
         pieces, homes = located(gone, book.dataset.manifest.shards)
         choice.runs += _runs(goes, file.first_row)

@@ -1,0 +1,1 @@
+"""Taking rows out of a dataset, and keeping them out of its folder."""
