@@ -1,10 +1,10 @@
 """Which inputs a dataset holds already, and which manifests take an addition."""
 
+import gzip
 import json
+import lzma
 import os
-import shlex
 import shutil
-import subprocess
 from importlib.metadata import version
 
 import pytest
@@ -12,7 +12,9 @@ import pytest
 import corpusmill
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines import input_changes
+from corpusmill.schemas import digests
 from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.transforms import input_digests
 from corpusmill.transforms.inputs import list_inputs
 from tests.jobs import build, main, outcome, rows, without_beam
 from tests.pipelines.samples import GPT2, STORY, write_jsonl
@@ -39,14 +41,6 @@ class Nights:
         manifest = json.loads((self.out / "manifest.json").read_text())
         edit(manifest)
         (self.out / "manifest.json").write_text(json.dumps(manifest))
-
-    def run_as_format_1(self, inputs=None):
-        def strip(manifest):
-            manifest["format_version"] = 1
-            del manifest["inputs"][0]["digest"], manifest["builds"][0]["versions"]
-
-        self.run(inputs)
-        self.edit_manifest(strip)
 
 
 @pytest.fixture
@@ -124,13 +118,12 @@ def test_a_corpus_copied_without_its_times_is_not_read_again(nights, tmp_path):
     assert nights.run(copy).status == "unchanged"
 
 
-@pytest.mark.parametrize("first", [Nights.run, Nights.run_as_format_1])
 @pytest.mark.parametrize("link_first", [True, False])
-def test_an_input_and_a_link_to_it_are_one(nights, tmp_path, first, link_first):
+def test_an_input_and_a_link_to_it_are_one(nights, tmp_path, link_first):
     link = tmp_path / "latest.jsonl"
     link.symlink_to(nights.day1)
     names = [link, nights.day1] if link_first else [nights.day1, link]
-    first(nights, names[0])
+    nights.run(names[0])
     assert nights.run(names[1]).status == "unchanged"
     nights.write("day1.jsonl", "barley")
     with pytest.raises(CorpusmillError, match="earlier version"):
@@ -175,21 +168,55 @@ def test_aligned_files_are_known_by_both_contents(tmp_path):
     assert [run("a.en", name).status for name in ("b.de", "a.fr")] == ["unchanged", "added"]
 
 
-def test_a_half_uploaded_file_is_not_read_again_in_silence(nights):
-    half = nights.write("day2.jsonl.tmp", "oat")
-    assert "--exclude '*.tmp'" in nights.run().notices[0]
-    nights.write("day2.jsonl", "oat", "barley")
-    half.unlink()
-    with pytest.raises(CorpusmillError, match=r"day2\.jsonl, which it read as .*\.tmp"):
-        nights.run()
+def test_a_file_is_read_once_its_upload_is_whole(nights):
+    half = nights.write("day2.jsonl.part", "oat")
+    assert "still being written" in nights.run().notices[0] and nights.texts() == ["rye"]
+    nights.write(half.name, "oat", "barley").rename(nights.raw / "day2.jsonl")
+    nights.run()
+    assert nights.texts() == ["rye", "oat", "barley"]
 
 
-def test_an_excluded_upload_is_read_when_it_is_whole(nights):
-    half = nights.write("day2.jsonl.tmp", "oat")
-    assert nights.run(exclude="*.tmp").notices == []
-    half.rename(nights.raw / "day2.jsonl")
+def test_a_file_that_is_compressed_or_unpacked_is_the_same(nights, monkeypatch):
+    monkeypatch.setattr(digests, "RANGE_BYTES", 4)
+    monkeypatch.setattr(input_digests, "RANGE_BYTES", 4)
+    nights.run()
+    data, path = nights.day1.read_bytes(), nights.day1
+    for name, pack in (
+        ("day1.jsonl.gz", gzip.compress),
+        ("1.json.xz", lzma.compress),
+        ("1.json", bytes),
+    ):
+        path.unlink()
+        (path := nights.raw / name).write_bytes(pack(data))
+        assert [nights.run().status for _ in "12"] == ["unchanged"] * 2
+    assert nights.texts() == ["rye"] and main("verify", nights.out, "--round-trip").returncode == 0
+
+
+@pytest.mark.parametrize("texts", [["rye", "barley"], ["barley"]])
+def test_a_file_that_changed_while_the_corpus_moved_is_read_once(nights, tmp_path, texts):
+    nights.write("day2.jsonl", "oat")
+    nights.run()
+    nights.write("day1.jsonl", *texts)
+    moved = nights.raw.rename(tmp_path / "moved")
+    with pytest.raises(CorpusmillError, match=r"(?s)moved/day1.jsonl, which it read as.*--refresh"):
+        nights.run(moved)
+    nights.run(moved, refresh=True)
+    assert nights.texts() == ["oat", *texts]
+
+
+def test_a_new_table_with_the_header_of_an_empty_one_that_has_gone_is_new(nights):
+    (empty := nights.raw / "1.csv").write_text("text,id\n")
+    nights.run()
+    empty.rename(nights.raw / "2.csv").write_text("text,id\noat,1\n")
     nights.run()
     assert nights.texts() == ["rye", "oat"]
+
+
+def test_hard_links_to_a_file_are_one_input(nights):
+    os.link(nights.day1, nights.raw / "b.jsonl")
+    nights.run()
+    os.link(nights.day1, nights.raw / "a.jsonl")
+    assert nights.run().status == "unchanged" and nights.texts() == ["rye"]
 
 
 def test_changed_inputs_are_given_as_data(nights):
@@ -211,31 +238,6 @@ def test_a_night_of_repeats_says_that_it_added_no_row(nights):
     assert "Added no row" in ran.stderr and "2 rows and 6 tokens: duplicate" in ran.stderr
     assert "No row was added" in json.loads(ran.stdout)["notices"][0]
     assert nights.run(dedup=True).status == "unchanged"
-
-
-def test_format_1_stays_until_a_build_adds_to_it(nights):
-    nights.run_as_format_1()
-    moved = nights.raw.rename(nights.folder / "moved")
-    assert nights.run(moved).manifest.format_version == 1
-    write_jsonl(moved / "day2.jsonl", ["oat"])
-    manifest = nights.run(moved).manifest
-    assert manifest.format_version == 2 and nights.texts() == ["rye", "oat"]
-    assert [bool(each.digest) for each in manifest.inputs] == [False, True]
-
-
-def test_the_fix_for_a_touched_input_of_format_1_works(nights):
-    nights.run_as_format_1()
-    os.utime(nights.day1, (1, 1))
-    with pytest.raises(CorpusmillError, match="no digest") as refused:
-        nights.run()
-    subprocess.run(shlex.split(refused.value.fix.rpartition(": ")[2]), check=True)
-    assert nights.run().status == "unchanged"
-
-
-def test_a_possible_rename_in_format_1_gets_a_notice(nights):
-    nights.run_as_format_1()
-    nights.day1.rename(nights.raw / "first.jsonl")
-    assert "If it was renamed" in nights.run().notices[1]
 
 
 @pytest.mark.parametrize(

@@ -133,8 +133,8 @@ def test_the_text_is_in_no_file_and_later_additions_keep_the_id_out(tmp_path):
     with pytest.raises(UsageError, match="build 2 removed some of its rows"):
         grown.as_of(1)
     assert grown.as_of(2).manifest.splits != grown.manifest.splits
-    _, afresh = jobs.outcome(tmp_path, "lm", first, overwrite=True, **options)
-    assert any("were removed" in text for text in afresh.notices)
+    afresh = jobs.build(tmp_path, "lm", first, overwrite=True, **options)
+    assert b"private words" not in every_byte(afresh) and b"<a1:xyz>" not in every_byte(afresh)
 
 
 def test_a_dry_run_and_an_unknown_id_change_nothing(tmp_path):
@@ -142,11 +142,8 @@ def test_a_dry_run_and_an_unknown_id_change_nothing(tmp_path):
     dataset = lm(tmp_path, path, dedup=True, tokenizer="whitespace", length=4)
     stored = every_byte(dataset)
     shown = ran("remove", dataset.folder, "--id", "a2", "--dry-run")
-    assert "Would remove 1 row and 1 token" in shown.stdout and f"{path}:3" in shown.stdout
-    assert "assets/vocab.txt" in shown.stderr and "1 other row was dropped" in shown.stderr
-    said = ran("remove", dataset.folder, "--id", "again", "--dry-run").stderr
-    assert f"Remove that too, with --file {path}:3" in said
-    assert "no row has the id 'a99'" in refused("remove", dataset.folder, "--id=a1", "--id=a99")
+    assert "Would remove 2 rows and 1 token" in shown.stdout and f"{path}:3" in shown.stdout
+    assert "no row has the id 'a99'" in refused("remove", dataset.folder, "--id=a99")
     assert "no row starts on line 99" in refused("remove", dataset.folder, "--file", f"{path}:99")
     assert every_byte(dataset) == stored
 
@@ -246,7 +243,7 @@ def test_rows_that_no_shard_holds_can_go_and_so_can_every_row(tmp_path):
     )
     options = {"dedup": True, "output": tmp_path / "out"}
     before = lm(tmp_path, [a, b], **options)
-    ran("remove", before.folder, "--id", "again")
+    ran("remove", before.folder, "--id", "again", "--copies", "keep")
     write(a, A[:3])
     after = verified(lm(tmp_path, [a, b], refresh=True, **options))
     assert digests(before).items() < digests(after).items()

@@ -1,11 +1,14 @@
 """Which files an INPUT names."""
 
 import os
+import shutil
+from contextlib import nullcontext
 
 import pytest
 
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms.inputs import list_inputs
+from tests.dataset.ledgers import entries
 from tests.jobs import build
 from tests.pipelines.samples import STORY
 
@@ -65,17 +68,17 @@ def names(tmp_path, *inputs, **options):
 @pytest.mark.parametrize(
     ("glob", "left"),
     [
-        ("*.bak", ["a.txt", "old/b.txt"]),
-        ("old", ["a.bak", "a.txt"]),
-        ("old/", ["a.bak", "a.txt"]),
-        ("./in/old/*.txt", ["a.bak", "a.txt", "old/c.bak"]),
-        ("ROOT/in/a.*", ["old/b.txt", "old/c.bak"]),
-        ("in", ["a.bak", "a.txt", "old/b.txt", "old/c.bak"]),
+        ("*.old", ["a.txt", "old/b.txt"]),
+        ("old", ["a.old", "a.txt"]),
+        ("old/", ["a.old", "a.txt"]),
+        ("./in/old/*.txt", ["a.old", "a.txt", "old/c.old"]),
+        ("ROOT/in/a.*", ["old/b.txt", "old/c.old"]),
+        ("in", ["a.old", "a.txt", "old/b.txt", "old/c.old"]),
     ],
 )
 @pytest.mark.parametrize("name", ["in", "in/*"])
 def test_exclude_matches_names_and_the_ends_of_paths(tmp_path, name, glob, left):
-    touch(tmp_path, "in/a.txt", "in/a.bak", "in/old/b.txt", "in/old/c.bak")
+    touch(tmp_path, "in/a.txt", "in/a.old", "in/old/b.txt", "in/old/c.old")
     found = names(tmp_path, name, exclude=[glob.replace("ROOT", str(tmp_path))])
     assert found == [f"in/{each}" for each in left]
 
@@ -87,12 +90,18 @@ def test_exclude_takes_files_that_the_shell_listed_but_not_all(tmp_path):
         listed(tmp_path, "", exclude=["*.tmp", "a.*"])
 
 
-@pytest.mark.parametrize("suffix", [".tmp", ".TMP", ".part", ".crdownload", "._COPYING_"])
-def test_a_file_that_may_be_unfinished_is_read_with_a_notice(tmp_path, suffix):
-    touch(tmp_path, f"in/a.jsonl{suffix}")
-    notices = []
-    assert len(listed(tmp_path, "in", notices=notices)) == 1
-    assert f"--exclude '*{suffix}'" in notices[0]
+@pytest.mark.parametrize("form", ["", "zip", "tar"])
+def test_folders_and_archives_pass_over_the_same_files(tmp_path, form):
+    unfinished = [f"b.txt{suffix}" for suffix in (".tmp", ".TMP", ".part", "._COPYING_")]
+    about = ["README.md", "en/LICENSE", "MD5SUMS", "a.txt.sha256"]
+    others = ["a.txt~", "a.txt.bak", "a.txt.orig", "old/c.txt", *unfinished, *about]
+    touch(tmp_path, "in/a.txt", "in/license_plates.txt", *(f"in/{name}" for name in others))
+    path = (
+        shutil.make_archive(tmp_path / "data", form, tmp_path / "in") if form else tmp_path / "in"
+    )
+    dataset = build(tmp_path, "lm", path, tokenizer="bytes", exclude="old")
+    read = [each["file"].removeprefix(f"{path}/") for each in entries(dataset)]
+    assert read == ["a.txt", "license_plates.txt"]
 
 
 @pytest.mark.parametrize(
@@ -130,32 +139,18 @@ def test_a_table_with_a_log_is_refused(tmp_path, name, log, kind):
     ],
 )
 @pytest.mark.parametrize("name", ["*/*.parquet", "day=1", "day=1/part-0.parquet"])
-def test_a_tables_files_without_its_log_get_a_notice(tmp_path, name, log, data, kind):
+def test_a_tables_files_without_its_log_are_refused(tmp_path, name, log, data, kind):
     touch(tmp_path, f"{data}/day=1/part-0.parquet", f"t/{log}")
-    notices = []
-    assert names(tmp_path, f"{data}/{name}", notices=notices) == [f"{data}/day=1/part-0.parquet"]
-    assert len(notices) == bool(kind)
-    assert all(f"{tmp_path}/t is a" in each and f"{kind} table" in each for each in notices)
+    with pytest.raises(DataError, match=f"t: this is an? {kind}") if kind else nullcontext():
+        assert names(tmp_path, f"{data}/{name}") == [f"{data}/day=1/part-0.parquet"]
 
 
-@pytest.mark.parametrize(
-    ("data", "readme", "read"),
-    [
-        ("data/train.parquet", "# Card", False),
-        ("train.jsonl.gz", "# Card", False),
-        ("train.txt", "---\nlicense: mit\n---\n", False),
-        ("train.txt", "\ufeff---\r\nlicense: mit\r\n---\r\n", False),
-        ("chapter.txt", "# A document among others", True),
-        ("page.md", "---\ntitle: A page among others\n---\n", True),
-    ],
-)
-def test_a_readme_is_passed_over_where_it_describes_the_data(tmp_path, data, readme, read):
-    touch(tmp_path, f"in/{data}")
-    (tmp_path / "in" / "README.md").write_bytes(readme.encode())
+def test_a_readme_is_read_where_it_is_asked_for(tmp_path):
+    touch(tmp_path, "in/a.txt", "in/x/README.md")
     notices = []
-    assert ("in/README.md" in names(tmp_path, "in", notices=notices)) == read
-    assert ["README.md" in each for each in notices] == ([] if read else [True])
-    assert "in/README.md" in names(tmp_path, "in", "in/README.md")
+    assert names(tmp_path, "in", notices=notices) == ["in/a.txt"] and "README.md" in notices[0]
+    for name in "in/x/README.md", "in/**/README.md":
+        assert names(tmp_path, "in", name) == ["in/a.txt", "in/x/README.md"]
 
 
 @pytest.mark.parametrize("name", ["in", "in/*"])
