@@ -246,7 +246,7 @@ def _cluster(rows: int, store: SlowStore, plan: Plan) -> Steps:
         stop = min(start + size, rows)
         copies = random.integers(start + 1, stop, size=int((stop - start) * NEAR_COPIES))
         pairs = np.stack([copies, random.integers(copies)], axis=1)
-        store.files["pairs"] = (pairs | near_dedup._NEW | near_dedup._TRAIN).tobytes()
+        store.files["pairs"] = (pairs | near_dedup.NEW | near_dedup.TRAINED).tobytes()
         return store.read_bytes("pairs")
 
     parcels, count = map(parcel, range(0, rows - 1, size)), int(rows * NEAR_COPIES)

@@ -20,6 +20,7 @@ from corpusmill.schemas.removals import Removals
 from corpusmill.schemas.wording import some
 from corpusmill.transforms.materials import Materials
 from corpusmill.transforms.readers.reader import reader_fields
+from corpusmill.transforms.tokenizers.helpers.special import SIDES
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."
 _REFRESH = "Add --refresh to replace its rows. "
@@ -39,7 +40,7 @@ def check_addition(job: Job, materials: Materials, dataset: Dataset) -> None:
     if job.recipe == manifest.recipe:
         if unknown := manifest.job.keys() - (job.deciding() | reader_fields()).keys():
             raise _unknown(dataset, [f"job.{name}" for name in sorted(unknown)])
-        check_rules(dataset)
+        check_rules(dataset, job, materials)
     if options := list(_changed_options(job, materials, manifest)):
         raise _refusal(dataset, f"was built with other options: {'; '.join(options)}")
     check_whole(dataset)
@@ -96,8 +97,10 @@ def _unknown(dataset: Dataset, keys: Sequence[str]) -> CorpusmillError:
 def _refuse_changes(changes: InputChanges, dataset: Dataset, job: Job) -> None:
     regrouped = [now.path for before, now in changes.changed if before.split != now.split]
     # An archive whose members now go to several splits is one input for each.
-    undivided = {x.path for x, _ in changes.same if not (x.archive and x.archive.splits)}
-    if divided := [each.path for each in changes.new if each.path in undivided and not each.twin]:
+    whole = {now.path for x, now in changes.same if not (x.archive and x.archive.splits)}
+    if divided := [
+        x.path for x in changes.new if x.path in whole and x.archive and x.archive.splits
+    ]:
         raise _refusal(dataset, f"holds all of {some(divided)} in one split")
     if regrouped and not job.refresh:
         raise _refusal(dataset, f"holds {some(regrouped)} in another split")
@@ -137,7 +140,8 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         default = None if fields[name].is_required() else fields[name].get_default()
         before = json.loads(json.dumps(manifest.job.get(name, default)))
         # A file is judged by its content. An addition may be the first to skip a bad row.
-        if before != now and not (name in paths and before and now) and name != "on_error":
+        free = name == "on_error" or (name == "no_special_tokens" and name not in manifest.job)
+        if before != now and not (name in paths and before and now) and not free:
             same = False
             if name == "step":
                 yield f"the steps were {_flags(before)}, and are now {_flags(now)}"
@@ -157,7 +161,8 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
 
 
 def _without_commit(spec: TokenizerSpec | None) -> Any:
-    return spec and (spec.kind, spec.settings | {"commit": None})
+    """The special ids around a text follow from the files, and `check_rules` has judged them."""
+    return spec and (spec.kind, spec.settings | dict.fromkeys(("commit", *SIDES)))
 
 
 def _flags(steps: list[str]) -> str:

@@ -3,6 +3,7 @@
 import io
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -37,7 +38,10 @@ def prepare(paths: Sequence[str], options: DecodeOptions, out: str | None = None
         check_whole(source)
     if source.survey and not source.recipe and exporter_class(to).fixed_columns:
         # The columns come first in the file, so every record must have been seen.
-        source = source.surveyed(source.records.survey(None, "skip" if salvage else "stop"))
+        survey = source.records.survey(None, "skip" if salvage else "stop")
+        binary = {each.name for each in survey.listed() if each.binary or "bytes" not in each.kinds}
+        texts = frozenset(each.name for each in survey.listed()) - binary
+        source = replace(source.surveyed(survey), texts=texts)
         _check_tabular(source, paths[0] if len(paths) == 1 else None)
     if not salvage:
         source.records.check_sizes()

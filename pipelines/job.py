@@ -150,6 +150,10 @@ class Job(Options):
         if self.tokens and not (self.source and TRAIN in dict(self.split_inputs)):
             fix = "Put the input in a [[source]] table."
             raise UsageError("tokens is the size of a mixture, and no source has an input", fix)
+        if self.tokens and any("epochs" in table for table in self.source):
+            raise UsageError(
+                "tokens and epochs both set the mixture's size", "Give one or the other."
+            )
         self.steps, self.reader_options  # noqa: B018 (checks these options now)
         if not self.split_inputs:
             raise UsageError("there is no input", "Give files, folders or globs, or --split.")
@@ -186,6 +190,10 @@ class Job(Options):
     @property
     def weights(self) -> dict[str, float]:
         return {table["name"]: table["weight"] for table in self.source if "weight" in table}
+
+    @property
+    def epochs(self) -> dict[str, float]:
+        return {table["name"]: table["epochs"] for table in self.source if "epochs" in table}
 
     @cached_property
     def layout(self) -> Recipe:

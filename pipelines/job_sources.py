@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PositiveInt
 
+from corpusmill.schemas import limits
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.schemas.options import flag_of, listed
@@ -18,6 +19,7 @@ from corpusmill.transforms.steps.step import CorpusStep
 
 Table = Mapping[str, Any]
 _FILES = "input", "split", "exclude"
+_SHARES = "weight", "epochs"
 _READING = "format", "document", "encoding", "sheet", "holdout_key", "id"
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 
@@ -48,7 +50,11 @@ def check_sources(tables: Sequence[Table], recipe: str) -> None:
         if names.count(name) > 1:
             raise UsageError(f"two sources are named {name!r}", "Give each a name of its own.")
         _check_keys(table, kind)
-        _check_weight(table, weighted=any("weight" in each for each in tables))
+    weighted = any("weight" in each for each in tables)
+    for table in (each for each in tables if "epochs" in each):
+        _check_epochs(table, weighted=weighted)
+    for table in tables:
+        _check_weight(table, weighted=weighted)
 
 
 def _feeds_train(table: Table) -> bool:
@@ -63,7 +69,7 @@ def _mixes(kind: type[Recipe]) -> bool:
 def _check_keys(table: Table, kind: type[Recipe]) -> None:
     marks = {name: flag_of(field) for name, field in kind.model_fields.items()}
     columns = [name for name, mark in marks.items() if mark and mark.metavar.endswith("COLUMN")]
-    keys = ["name", "weight", *_FILES, *_READING, *reader_fields(), *columns, "step"]
+    keys = ["name", *_SHARES, *_FILES, *_READING, *reader_fields(), *columns, "step"]
     steps = [str(each).partition("=")[0] for each in table.get("step", ())]
     wide = [name for name in steps if issubclass(STEPS.load(name), CorpusStep)]
     for key in (*table, *wide):
@@ -89,10 +95,24 @@ def _check_weight(table: Table, *, weighted: bool) -> None:
         raise UsageError(f"the source {name!r} has a weight and no input", fix)
 
 
+def _check_epochs(table: Table, *, weighted: bool) -> None:
+    name, epochs = table["name"], table["epochs"]
+    if type(epochs) not in (int, float) or not 0 < epochs <= limits.EPOCHS:
+        fix = (
+            f"Give a number above 0 and up to {limits.EPOCHS:,}, such as 2 or 0.25, with no quotes."
+        )
+        raise UsageError(f"the epochs of the source {name!r} cannot be {epochs!r}", fix)
+    if weighted:
+        raise UsageError("the sources have both weights and epochs", "Give one or the other.")
+    if not _feeds_train(table):
+        fix = "Epochs repeat the rows of train. Give the source an input, or leave them out."
+        raise UsageError(f"the source {name!r} has epochs and no input", fix)
+
+
 def source_options(table: Table, given: Table) -> dict[str, Any]:
     """The options of a source's job. Its own steps run before the whole job's."""
     options = {key: value for key, value in given.items() if key not in ("source", "tokens")}
-    options |= {key: value for key, value in table.items() if key not in ("name", "weight")}
+    options |= {key: value for key, value in table.items() if key not in ("name", *_SHARES)}
     for key in "step", "exclude":
         options[key] = [*listed(table.get(key, [])), *listed(given.get(key, []))]
     if not _feeds_train(table):
@@ -105,4 +125,4 @@ def recorded_source(table: Table, deciding: Table) -> dict[str, Any]:
     kept = {key: deciding[key] for key in sorted(table) if key in deciding}
     if "step" in kept:
         kept["step"] = kept["step"][: len(table["step"])]
-    return {key: table[key] for key in ("name", "weight") if key in table} | kept
+    return {key: table[key] for key in ("name", *_SHARES) if key in table} | kept

@@ -8,6 +8,7 @@ from dataclasses import replace
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.pending import last_build
+from corpusmill.pipelines.borrowed_vocabulary import check_borrowed_vocabulary
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.rules import RULES
 from corpusmill.runners.code import code_digest
@@ -69,6 +70,7 @@ def plan_rows(
             holdouts=tuple(job.holdouts.items()),
             sources=sources,
             weights=job.weights,
+            epochs=job.epochs,
             tokens=job.tokens,
         )
     integers = integer_partitions([*(base.inputs if base else ()), *inputs])
@@ -160,6 +162,7 @@ def plan_launch(
     plan = replace(
         plan,
         tokenizer=materials.spec,
+        borrowed_labels={} if base else check_borrowed_vocabulary(job.layout, materials),
         heading=heading | {"code": materials.code or None, "replaced_builds": replaced or None},
         folder=storage.absolute(job.output),
         after=after,

@@ -118,7 +118,7 @@ def preview_sources(job: Job) -> dict[str, tuple[Preview, SourceCounts]]:
     found = {name: preview(source) for name, source in job.source_jobs.items()}
     check_alike({name: each.staged for name, each in found.items() if each.staged})
     held = {name: round(each.train_tokens * each.scale) for name, each in found.items()}
-    wanted = targets(held, job.weights, job.tokens)
+    wanted = targets(held, job.weights, job.tokens, job.epochs)
     estimates = {}
     for name, each in found.items():
         tokens = wanted.get(name, 0)

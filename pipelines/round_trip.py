@@ -28,6 +28,7 @@ from corpusmill.schemas.options import flag
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.helpers.sequences import UNTRAINED
+from corpusmill.transforms.recipes.preference import TIE
 from corpusmill.transforms.recipes.recipe import MORE
 from corpusmill.transforms.staging.parts import open_batches
 from corpusmill.transforms.staging.rows import sound_rows
@@ -76,7 +77,7 @@ class _Comparison:
             found = Ledger(dataset).find(ByFile(gone))
             self._dropped[REMOVED] -= sum(count_fates(rows)[REMOVED] for _, rows in found)
         # These tokens go with their rows.
-        whole = (DUPLICATE, NEAR_DUPLICATE, EMPTY, UNTRAINED, REMOVED, REPLACED)
+        whole = (DUPLICATE, NEAR_DUPLICATE, EMPTY, UNTRAINED, TIE, REMOVED, REPLACED)
         self._cut = {k: n for k, n in self._counts.tokens_dropped.items() if k not in whole}
         cut, job = self._recipe.cut(self._kit), dataset.manifest.job
         in_windows = job.get("shuffle") and self._recipe.default_output == "text"

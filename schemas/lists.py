@@ -62,6 +62,23 @@ def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
 
 
+def sliced(
+    lists: pa.Array, start: np.ndarray | int, stop: np.ndarray | None = None
+) -> pa.LargeListArray:
+    """Each list of numbers, from its own start to its own stop."""
+    bounds = offsets(lists)
+    sizes = (np.diff(bounds) if stop is None else stop) - start
+    return from_lengths(values(lists)[spans(bounds[:-1] + start, sizes)], sizes)
+
+
+def shared_start(one: pa.Array, other: pa.Array) -> np.ndarray:
+    """How many numbers each pair of lists begins alike with."""
+    most = np.minimum(lengths(one), lengths(other))
+    left, right = (values(sliced(each, 0, most)) for each in (one, other))
+    differ, firsts = np.append(np.flatnonzero(left != right), len(left)), bounds_of(most)[:-1]
+    return np.minimum(differ[np.searchsorted(differ, firsts)] - firsts, most)
+
+
 # pa.array and Array.to_numpy import pandas, which would double the time that `head` takes.
 
 

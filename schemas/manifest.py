@@ -49,6 +49,7 @@ def _sound(schema: Schema) -> Schema:
     for feature in schema.features:
         raw = feature.raw
         named += [raw.shape_feature] if raw and raw.shape_feature else []
+        named += [padding.zero_in] if (padding := feature.padding) and padding.zero_in else []
         if raw and (feature.kind != "bytes" or raw.dtype not in RAW_DTYPES):
             raise ValueError(f"the feature {feature.name!r} is no raw tensor of a known type")
         if not 0 <= (feature.length or 0) <= RECORD_BYTES:

@@ -1,6 +1,6 @@
 """The layout of a record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 if TYPE_CHECKING:
@@ -31,6 +31,20 @@ class Raw:
 
 
 @dataclass(frozen=True)
+class Padding:
+    """What fills a list in a batch, and how the padding that a record stores is told."""
+
+    value: int = 0
+    zero_in: str | None = None  # a feature that is 0 exactly where this one has stored padding
+    repeats: int | None = None  # an id that is stored padding where it follows itself,
+    opens: bool | None = None  # unless this is set and another id comes next: it begins a text
+
+    @property
+    def stored(self) -> bool:
+        return self.zero_in is not None or self.repeats is not None
+
+
+@dataclass(frozen=True)
 class Feature:
     name: str
     kind: Kind
@@ -41,6 +55,7 @@ class Feature:
     tokens: bool = False  # holds the tokenizer's ids
     raw: Raw | None = None
     longest: int | None = None  # the most values, steps or raw items in a record; builds fill it
+    padding: Padding | None = None  # builds give ids the tokenizer's; all else is padded with 0
 
     @property
     def key(self) -> str:
@@ -63,6 +78,14 @@ class Schema:
     features: tuple[Feature, ...]
     proto: Literal["example", "sequence"] = "example"
     sparse: tuple[Sparse, ...] = ()
+
+    def padded_with(self, value: int) -> "Schema":
+        """With that padding for each feature of ids that names none."""
+        features = (
+            replace(each, padding=Padding(value)) if each.tokens and not each.padding else each
+            for each in self.features
+        )
+        return replace(self, features=tuple(features))
 
     def find(self, name: str) -> Feature | None:
         return next((feature for feature in self.features if feature.name == name), None)

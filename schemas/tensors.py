@@ -8,7 +8,7 @@ from numbers import Integral, Real
 import numpy as np
 
 from corpusmill.schemas.errors import UsageError, suggest
-from corpusmill.schemas.schema import Feature, Raw, Schema, Sparse
+from corpusmill.schemas.schema import Feature, Padding, Raw, Schema, Sparse
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Output:
     present: str | None = None  # for an optional feature: the name of its flag
     pad_to: int | None = None
     pad_value: float = 0
+    mask: str | None = None  # for ids that may be padded: the name of their mask
+
+    @property
+    def stores_padding(self) -> bool:
+        return bool(self.feature.padding and self.feature.padding.stored)
 
     @property
     def padding(self) -> float | bytes:
@@ -56,11 +61,13 @@ def select(schema: Schema, names: Sequence[str] | None, *, join_sparse: bool) ->
         outputs = [each for each in outputs if each.name not in parts]
     else:
         names = [names] if isinstance(names, str) else names
-        _check_names(names, [*(each.name for each in outputs), *(each.name for each in sparse)])
-        outputs = [each for each in outputs if each.name in names]
+        known = [*(each.name for each in outputs), *(each.name for each in sparse)]
+        _check_names(names, known + [each.mask for each in outputs if each.mask])
+        outputs = [each for each in outputs if each.name in names or each.mask in names]
         sparse = tuple(each for each in sparse if each.name in names)
     needed = {each.feature.key for each in outputs}
     needed |= {raw.shape_feature or "" for each in outputs if (raw := each.feature.raw)}
+    needed |= {x.zero_in or "" for each in outputs if (x := each.feature.padding)}
     for each in schema.sparse if join_sparse else ():
         needed |= {each.indices, each.values, each.shape}
     features = tuple(feature for feature in schema.features if feature.key in needed)
@@ -76,7 +83,9 @@ def padded(
     lengths = {} if pad_to is None else _pad_lengths(list(filter(_paddable, rows)), pad_to)
     values = {} if pad_value is None else _pad_values(rows, pad_value)
     outputs = (
-        replace(each, pad_to=lengths.get(each.name), pad_value=values.get(each.name, 0))
+        replace(
+            each, pad_to=lengths.get(each.name), pad_value=values.get(each.name, each.pad_value)
+        )
         for each in selection.outputs
     )
     return replace(selection, outputs=tuple(outputs))
@@ -145,14 +154,36 @@ def _outputs(schema: Schema) -> list[Output]:
     outputs = []
     for feature in schema.features:
         name = feature.key if feature.name in context else feature.name
-        present = None
-        if feature.optional:
-            present = f"{name}_present"
-            while present in taken:
-                present += "_"
-            taken.add(present)
-        outputs.append(Output(name, feature, present))
+        present = _free_name(f"{name}_present", taken) if feature.optional else None
+        padding = feature.padding
+        masked = (
+            feature.tokens
+            and padding
+            and not feature.raw
+            and (feature.length == 1 or not feature.sequence)
+        )
+        mask = _free_name(f"{name}_mask", taken) if masked else None
+        outputs.append(Output(name, feature, present, None, padding.value if padding else 0, mask))
     return outputs
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def real_ids(ids: np.ndarray, firsts: np.ndarray, padding: Padding) -> np.ndarray:
+    """Which of some windows' ids, end to end, are not `Padding.repeats`. `firsts` start them."""
+    alike = ids == padding.repeats
+    padded = alike & np.roll(alike, 1)
+    padded[firsts] = False
+    if padding.opens:
+        goes_on = np.roll(alike, -1)
+        goes_on[firsts - 1] = True
+        padded &= goes_on
+    return ~padded
 
 
 def _paddable(output: Output) -> bool:

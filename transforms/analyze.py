@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from corpusmill import storage
+from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.exchange import Exchange
 from corpusmill.transforms.plan import Plan
 from corpusmill.transforms.recipes.recipe import Recipe
@@ -89,6 +90,10 @@ class AnalyzeFn(Stage):
             words = chain.from_iterable(map(_word_counts, chunks))
         values, added = settle(plan.recipe, kit, _surveys(surveyed), words)
         assets = {file.name: file for file in (*plan.assets, *plan.stage_assets(added))}
+        for name, (path, sha256) in plan.borrowed_labels.items():
+            if name in assets and assets[name].sha256 != sha256:
+                what = "these rows would give the labels other ids than the dataset of --vocab has"
+                raise UsageError(what, f"Add --labels {path}.")
         yield Facts(values, tuple(assets.values()))
 
 

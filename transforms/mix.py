@@ -70,7 +70,7 @@ def plan_draws(gathered: Iterable[Measured], plan: Plan) -> Iterator[tuple[Chunk
     for chunk, tokens in sorted(gathered, key=lambda each: each[0].number):
         sources[chunk.source].append((chunk, tokens))
     held = {name: sum(chunk.held for chunk, _ in some) for name, some in sources.items()}
-    wanted = targets(held, plan.weights, plan.tokens)
+    wanted = targets(held, plan.weights, plan.tokens, plan.epochs)
     for name, some in sources.items():
         found = draws([tokens for _, tokens in some], wanted.get(name, 0))
         yield from zip((chunk for chunk, _ in some), found, strict=True)

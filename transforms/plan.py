@@ -71,9 +71,11 @@ class Plan:
     id: str | None = None  # the column
     sources: Mapping[str, "Plan"] = field(default_factory=dict)  # of a mixture: see `of`
     weights: Mapping[str, float] = field(default_factory=dict)  # by source
+    epochs: Mapping[str, float] = field(default_factory=dict)  # likewise
     tokens: int | None = None  # the size of the mixture's train
     tokenizer: TokenizerSpec | None = None
     assets: tuple[StoredFile, ...] = ()  # staged before launch
+    borrowed_labels: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # path and sha256
     heading: Mapping[str, Any] = field(default_factory=dict)  # the manifest's keys about the job
 
     # The dataset that is there.

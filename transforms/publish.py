@@ -150,6 +150,7 @@ def _manifest(
     shards = [*(base.shards if base else ()), *new]
     shards.sort(key=lambda each: (plan.splits.index(each.split), len(each.name), each.name))
     schema = _with_longest(plan.recipe.record_schema(kit), tally.longest, base)
+    schema = schema.padded_with(kit.tokenizer.padding) if kit.spec else schema
     tfrecord = plan.container == TFRECORD
     metadata = tfds_files(schema, shards, plan.compression) if tfrecord else {}
     files = [
@@ -173,7 +174,7 @@ def _manifest(
     build = Build.now(
         id=plan.launch,
         inputs=len(inputs),
-        versions=versions(plan.tokenizer),
+        versions=versions(plan.tokenizer, _libraries(plan, tally)),
         counts=tally.counts,
         notices=list(map(redacted, notices)),
         starts=tally.starts,
@@ -196,6 +197,12 @@ def _manifest(
         files=list(dict.fromkeys(files)),
         inputs=[*(base.inputs if base else ()), *inputs],
     )
+
+
+def _libraries(plan: Plan, tally: Tally) -> set[str]:
+    plans = [plan, *plan.sources.values()]
+    steps = (step for each in plans for step in (*each.row_steps, *each.corpus_steps))
+    return tally.libraries.union(*(step.libraries for step in steps))
 
 
 def _with_longest(schema: Schema, found: dict[str, int], base: Manifest | None) -> Schema:

@@ -64,7 +64,7 @@ class TokenizeFn(Stage):
         plan, kit = self._plan.of(part.inputs[0]), self._kit
         reading = plan.reading_with(kit)
         writer, turn, shown = ChunkWriter(plan.recipe, kit), part.lane, 0
-        openings = []
+        openings, libraries = [], set[str]()
         for file in part.inputs:
             with open_batches(file, reading, part.start, part.stop) as (source, batches):
                 for number, batch in enumerate(with_continued(batches, file, reading, plan)):
@@ -81,11 +81,13 @@ class TokenizeFn(Stage):
                         done = min(part.size, (source.stream.tell() - part.start) // part.lanes)
                         events.advance(self.work, READING, max(done - shown, 0))
                         shown = max(done, shown)
+            libraries |= source.libraries
             if not (part.start or part.lane or file.twin):
                 openings.append(opening_digest(file, source))
         last = writer.write(name, turn)
         last.lines = source.lines
         last.digests = partial_digests(part.inputs, part.start, part.stop, part.lane, part.lanes)
         last.digests += openings
+        last.libraries = sorted(libraries)
         events.advance(self.work, READING, part.size - shown)
         yield last

@@ -22,6 +22,8 @@ def as_rows(selection: Selection, columns: Records) -> list[dict[str, Any]]:
     for output in selection.outputs:
         named[output.name] = _values(output.feature, columns)
         named.update(_presence(output, columns))
+        if output.mask and output.stores_padding:
+            named[output.mask] = list(_mask(output, columns))
     return [dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True)]
 
 
@@ -36,7 +38,21 @@ def as_batch(selection: Selection, columns: Records) -> dict[str, np.ndarray]:
             shape = (len(column),) if feature.scalar else (len(column), -1)
             batch[output.name] = _flat(column).reshape(shape).copy()
         batch.update(_presence(output, columns))
+        if output.mask and (output.varies or output.pad_to or output.stores_padding):
+            batch[output.mask] = _mask(output, columns, batch[output.name].shape[1])
     return batch
+
+
+def _mask(output: Output, columns: Records, width: int | None = None) -> np.ndarray:
+    """0 on the padding, whether the records hold it or the batch adds it."""
+    column, padding = columns[output.feature.key], output.feature.padding
+    places = np.arange((output.feature.length or 0) if width is None else width)
+    mask = (places < lists.lengths(column)[:, None]).astype(np.int64)
+    if padding and padding.zero_in:
+        mask[mask > 0] = _flat(columns[padding.zero_in]) != 0
+    elif padding and padding.stored and len(column):
+        mask[mask > 0] = tensors.real_ids(_flat(column), lists.offsets(column)[:-1], padding)
+    return mask
 
 
 def _presence(output: Output, columns: Records) -> Iterator[tuple[str, np.ndarray]]:

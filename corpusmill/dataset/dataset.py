@@ -13,6 +13,7 @@ from corpusmill.dataset.pending import Pending
 from corpusmill.dataset.watch import Watch
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.manifest import ASSETS, MANIFEST, REJECTS, Manifest, Shard, StoredFile
+from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.containers import TFRECORD
 
 if TYPE_CHECKING:
@@ -119,6 +120,22 @@ class Dataset:
     @cached_property
     def assets(self) -> Assets:
         return Assets(self.folder, tuple(self.manifest.files), self.watch, self.staged)
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The manifest's. Formats 1 and 2 do not record the padding, which the recipe knows."""
+        from corpusmill.transforms.recipes import RECIPES
+        from corpusmill.transforms.tokenizers import TOKENIZERS
+
+        manifest, schema = self.manifest, self.manifest.record_schema
+        spec = manifest.tokenizer
+        if manifest.rules > 1 or not spec or spec.kind not in TOKENIZERS:
+            return schema
+        if manifest.recipe in RECIPES:
+            known = {x.key: x.padding for x in self.recipe.record_schema(self.kit).features}
+            features = (replace(each, padding=known.get(each.key)) for each in schema.features)
+            schema = replace(schema, features=tuple(features))
+        return schema.padded_with(self.kit.tokenizer.padding)
 
     @cached_property
     def recipe(self) -> "Recipe":

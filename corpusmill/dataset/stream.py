@@ -1,5 +1,6 @@
-"""`corpusmill.stream`: shuffled batches for any trainer, resumed from a step alone."""
+"""`corpusmill.stream`: shuffled batches for any trainer, which resume in the same order."""
 
+import copy
 import math
 import os
 import sys
@@ -15,6 +16,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.dataset import stream_state
 from corpusmill.dataset.arrays import as_batch
 from corpusmill.dataset.random_access import RecordSequence
 from corpusmill.dataset.stream_order import Order
@@ -40,10 +42,11 @@ def stream(
     world_size: int = 1,
     start: int = 0,
     epochs: int | None = None,
-    build: int | Mapping[Any, int] | None = None,
+    build: int | Mapping[Any, int | None] | None = None,
     features: Sequence[str] | None = None,
     pad_to: int | Mapping[str, int] | None = None,
     pad_value: float | Mapping[str, float] | None = None,
+    state: Mapping[str, Any] | None = None,
 ) -> "Stream":
     """Shuffled batches, as dicts of NumPy arrays. Step k depends on the data and the seed alone.
 
@@ -53,6 +56,7 @@ def stream(
         start: The first step, from 0.
         epochs: Ends before any dataset would be read more often than this. None never ends.
         build: Pins the dataset as it stood after this build; a dict has a build for each folder.
+        state: What `state_dict` gave. It takes the place of `start` and `build`.
 
     The other arguments are those of `load`.
     """
@@ -63,8 +67,17 @@ def stream(
         what = f"a batch of {batch_size} cannot be shared evenly among {world_size} ranks"
         raise UsageError(what, "batch_size is the global batch: give a multiple of world_size.")
     weights = _weights(data)
+    if state is not None:
+        if start or build is not None:
+            raise UsageError("state has the step and the builds", "Leave out start and build.")
+        start, build = stream_state.resumed(state, list(weights))
     builds = _builds(build, list(weights))
     sets = {path: TrainingSet.open(path, split, build=builds[path]) for path in weights}
+    begun = stream_state.describe(sets, builds, weights, split, seed, batch_size)
+    if state is not None:
+        stream_state.check_same(state, begun)
+    elif start:
+        stream_state.check_one_order(sets, builds)
     sequences = {path: RecordSequence(each, features) for path, each in sets.items()}
     if empty := [path for path, each in sequences.items() if not len(each)]:
         raise DataError("there are no records to stream", "Check the split.", file=empty[0])
@@ -84,15 +97,18 @@ def stream(
         sequences, selection, order, int(batch_size), slice(rank * own, rank * own + own)
     )
     ahead = min(math.ceil(_AHEAD_BYTES / (size * own)), _AHEAD_STEPS)
-    return Stream(batches, range(int(start), stop), ahead)
+    return Stream(batches, range(int(start), stop), ahead, begun)
 
 
 class Stream(Iterator[Batch]):
     """An iterator of batches. `stream[n]` is the nth from its start, for PyTorch's DataLoader."""
 
-    def __init__(self, batches: "_Batches", steps: range, ahead: int) -> None:
+    def __init__(
+        self, batches: "_Batches", steps: range, ahead: int, state: dict[str, Any]
+    ) -> None:
         self.step = steps.start  # of the next batch
         self._batches, self._steps, self._ahead = batches, steps, ahead
+        self._state = state
         self._reading: Iterator[Batch] | None = None
 
     def __iter__(self) -> Self:
@@ -116,6 +132,14 @@ class Stream(Iterator[Batch]):
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_reading": None}
+
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """A small JSON value from which `stream(..., state=)` carries on in the same order.
+
+        Give the `step` where the batches were taken by index, as PyTorch's DataLoader does.
+        """
+        check_numbers(0, step=self.step if step is None else step)
+        return {"step": int(self.step if step is None else step), **copy.deepcopy(self._state)}
 
     def records_at(self, step: int) -> list[tuple[str, int]]:
         """The folder and the number in its split of each record in a step's global batch."""
@@ -184,7 +208,9 @@ def _weights(data: Path | Mapping[Any, float]) -> dict[str, float]:
     return {path: float(weight) for path, weight in weights.items() if weight}
 
 
-def _builds(build: int | Mapping[Any, int] | None, paths: list[str]) -> Mapping[str, int | None]:
+def _builds(
+    build: int | Mapping[Any, int | None] | None, paths: list[str]
+) -> Mapping[str, int | None]:
     if not isinstance(build, Mapping):
         return dict.fromkeys(paths, build)
     builds = {os.fspath(path): number for path, number in build.items()}

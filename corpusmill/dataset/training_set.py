@@ -42,7 +42,7 @@ class TrainingSet:
             source = RecordSource.of(dataset if build is None else dataset.as_of(build), split)
             source.check_sizes()  # TensorFlow reads some cut files in silence
             records = sum(file.count() for file in source.files)
-            return cls(source.files, dataset.manifest.record_schema, records, dataset)
+            return cls(source.files, dataset.schema, records, dataset)
         if build is not None:
             raise UsageError("only a dataset has builds", "Give its folder, or leave out build.")
         files = tuple(of_split(list(source.files), split))

@@ -91,7 +91,7 @@ def _read_again(
             spots = [(batch.label(file.path), line) for line in batch.lines.tolist()]
             if rows := [row for row, spot in enumerate(spots) if spot in places]:
                 hashes = [batch.hashes()]
-                if recipe.has_text() and not dataset.manifest.steps:
+                if recipe.is_known_by_text() and not dataset.manifest.steps:
                     hashes.append(hash_texts(recipe.plain_texts(batch)))
                 yield from ((spots[row], [each[row] for each in hashes]) for row in rows)
 
@@ -100,7 +100,7 @@ def decoded_hashes(book: Ledger, files: Sequence[LedgerFile]) -> dict[str, np.nd
     """By the name of each of those files of the ledger: its rows' text hashes."""
     dataset = book.dataset
     found = {file.name: np.zeros(file.rows, np.uint64) for file in files}
-    if not (files and dataset.recipe.has_text() and dataset.manifest.shards):
+    if not (files and dataset.recipe.is_known_by_text() and dataset.manifest.shards):
         return found
     schema, options = dataset.manifest.record_schema, SourceOptions.checked({})
     rows = WholeRows(Source(RecordSource.of(dataset), options, schema, dataset.kit, dataset.recipe))

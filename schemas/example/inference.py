@@ -2,17 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.schemas import limits, lists
+from corpusmill.schemas import limits, lists, wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.example.schemaless import Columns, decode_columns, kind_of
 from corpusmill.schemas.example.strict import Message, Proto, Values, parse_strictly
 from corpusmill.schemas.schema import Feature, Kind, Schema
+from corpusmill.schemas.strings import is_utf8
 
 
 @dataclass
@@ -23,6 +24,7 @@ class FeatureSurvey:
     # Records by their number of values; for a feature list, by their number of steps.
     lengths: Counter[int] = field(default_factory=Counter)
     step_lengths: Counter[int] = field(default_factory=Counter)  # steps by their number of values
+    binary: bool = False  # some value of bytes is not UTF-8
 
     @property
     def present(self) -> int:
@@ -37,6 +39,10 @@ class FeatureSurvey:
         shown = int(np.count_nonzero(sizes)) if self.sequence else len(sizes)
         if shown and (kind := kind_of(column)):
             self.kinds[kind] += shown
+            if kind == "bytes" and not self.binary:
+                self.binary = not is_utf8(
+                    lists.leaves(column)[0].cast(pa.large_binary()).view(pa.large_string())
+                )
         if self.sequence and shown and pa.types.is_large_list(column.type.value_type):
             tally(self.step_lengths, lists.lengths(column.flatten()))
 
@@ -102,6 +108,7 @@ class Survey:
         for theirs in other.features.values():
             mine = self._feature(theirs.name, theirs.sequence)
             mine.kinds += theirs.kinds
+            mine.binary |= theirs.binary
             mine.lengths += theirs.lengths
             mine.step_lengths += theirs.step_lengths
         return self
@@ -140,6 +147,7 @@ class Survey:
             if values.kind:
                 found.kinds[values.kind] += 1
                 found.lengths[len(values.items)] += 1
+                found.binary |= _is_binary(values)
         for name, steps in message.feature_lists.items():
             self._add_steps(self._feature(name, True), steps)
 
@@ -147,9 +155,15 @@ class Survey:
     def _add_steps(found: FeatureSurvey, steps: list[Values]) -> None:
         found.kinds.update({step.kind for step in steps if step.kind})
         found.lengths[len(steps)] += 1
+        found.binary |= any(map(_is_binary, steps))
         found.step_lengths.update(len(step.items) for step in steps)
 
 
 def tally(counter: Counter[int], sizes: np.ndarray) -> None:
     distinct, counts = np.unique(sizes, return_counts=True)
     counter.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+
+
+def _is_binary(values: Values) -> bool:
+    items: Any = values.items
+    return values.kind == "bytes" and not is_utf8(wire.from_bytes(items).view(pa.large_string()))

@@ -3,6 +3,7 @@
 import errno
 import json
 import random
+import re
 from collections import Counter
 from itertools import permutations
 from pathlib import Path
@@ -17,6 +18,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
 from tests import jobs
 from tests.conftest import ROOT
+from tests.pipelines.samples import write_jsonl
 
 
 def write(path, column, texts, **more):
@@ -367,3 +369,48 @@ def test_a_wrong_source_is_refused_before_launch(tmp_path, pair, change, options
     job = {"recipe": "lm", "tokenizer": "bytes", "source": [web, code | change]} | options
     with pytest.raises(UsageError, match=message):
         corpusmill.build(job, output=tmp_path / "out")
+
+
+def two_sources(tmp_path, web=None, books=None, **options):
+    sizes = {"web": (200, web or {}), "books": (10, books or {})}
+    tables = [{"name": name, "input": tmp_path / name, **own} for name, (_, own) in sizes.items()]
+    for name, (count, _) in sizes.items():
+        if not (tmp_path / name).exists():
+            write_jsonl(tmp_path / name / "1.jsonl", [f"{name[0]}{n:09}" for n in range(count)])
+    return jobs.build(tmp_path, "lm", (), source=tables, tokenizer="bytes", **options)
+
+
+def test_weights_that_would_waste_a_source_are_refused_and_the_sizes_offered_work(tmp_path):
+    weights = {"web": {"weight": 0.5}, "books": {"weight": 0.5}}
+    with pytest.raises(
+        CorpusmillError, match="'books' has only 100 tokens.* 95% of the source 'web'"
+    ) as said:
+        two_sources(tmp_path, **weights)
+    sizes = re.findall(r"tokens = (\d+)", said.value.fix)
+    found = [
+        two_sources(tmp_path, tokens=size, **weights).manifest.counts.sources for size in sizes
+    ]
+    assert [[each[name].epochs for name in weights] for each in found] == [[0.05, 1], [1, 20]]
+
+
+def test_epochs_take_what_was_asked_for_and_take_additions(tmp_path):
+    options = {"web": {"epochs": 0.25}, "books": {"epochs": 2}, "output": tmp_path / "out"}
+    two_sources(tmp_path, **options)
+    write_jsonl(tmp_path / "books" / "2.jsonl", ["b-later"])
+    found = Counter(row["text"] for row in jobs.rows(two_sources(tmp_path, **options)))
+    assert {count for text, count in found.items() if text[0] == "b"} == {2} and found["b-later"]
+    assert sum(count for text, count in found.items() if text[0] == "w") == 50
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"web": {"epochs": 0}}, "cannot be 0"),
+        ({"web": {"epochs": "2"}}, "no quotes"),
+        ({"web": {"epochs": 2}, "books": {"weight": 1}}, "both weights and epochs"),
+        ({"web": {"epochs": 2}, "tokens": 9}, "tokens and epochs"),
+    ],
+)
+def test_epochs_that_cannot_be_are_refused(tmp_path, options, said):
+    with pytest.raises(CorpusmillError, match=said):
+        two_sources(tmp_path, **options)

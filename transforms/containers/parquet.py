@@ -1,7 +1,10 @@
 """Parquet: a row for each record. lm and chat get the columns that Hugging Face's trainers take."""
 
 import contextlib
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import BinaryIO
 
 import numpy as np
@@ -16,12 +19,14 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.schemas.schema import Records, Schema
+from corpusmill.schemas.tensors import real_ids
 from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard
 
 _GROUP_BYTES = 1 << 20  # small, since a whole row group is read to get one record
 _NO_LOSS = -100
 _MASK = "loss_mask"
 _PADDING = b"corpusmill.padding"  # in the footer: the id that filled the packed windows
+_GAPS = b"corpusmill.gaps"  # and, as JSON, [record, start, size] for padding within a window
 
 
 class Parquet(Container):
@@ -38,7 +43,7 @@ class Parquet(Container):
         with pq.ParquetWriter(shard, columns, write_page_checksum=True, **layout.options) as file:
             for group in _row_groups(batches):
                 file.write_table(layout.table(group), len(group))
-            file.add_key_value_metadata(layout.footer)
+            file.add_key_value_metadata(layout.finished_footer())
 
     @classmethod
     def open(cls, file: RecordFile) -> OpenShard:
@@ -54,6 +59,9 @@ class _Features:
         self.options: dict[str, object] = {}
         self._single = {each.key for each in schema.features if each.scalar and not each.sequence}
 
+    def finished_footer(self) -> dict[bytes, bytes]:
+        return self.footer
+
     def encode(self, records: Records) -> pa.LargeBinaryArray:
         return encode_records(self.schema, records)
 
@@ -61,7 +69,7 @@ class _Features:
         columns = parse_records(self.schema, encoded)
         return pa.table(columns | {key: pc.list_element(columns[key], 0) for key in self._single})
 
-    def records(self, table: pa.Table) -> Records:
+    def records(self, table: pa.Table, numbers: Sequence[int]) -> Records:
         keys = (each.key for each in self.schema.features)
         columns = dict(zip(keys, map(lists.whole, table.columns), strict=True))
         for key in self._single:
@@ -73,7 +81,7 @@ class _Features:
 
 
 class _Tokens(_Features):
-    """input_ids; labels where there is a mask; and seq_lengths, with no padding, where packed."""
+    """input_ids, with no padding; labels where there is a mask; and seq_lengths where packed."""
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
@@ -81,6 +89,7 @@ class _Tokens(_Features):
         self._ids = schema.features[0]
         self._segments = f"{self._ids.name}_segment_ids"
         self._staged = [self._ids.name, *filter(schema.find, (_MASK, self._segments))]
+        self._written, self._gaps = 0, list[list[int]]()
 
     def encode(self, records: Records) -> pa.LargeBinaryArray:
         """Each token's id, mask and segment, side by side."""
@@ -96,6 +105,13 @@ class _Tokens(_Features):
             if not real.all():
                 self.footer[_PADDING] = b"%d" % matrix[real.argmin(), 0]
             matrix, bounds = matrix[real], lists.bounds_of(real)[bounds]
+        elif self._ids.padding and self._ids.padding.stored and len(encoded):
+            real = real_ids(matrix[:, 0], bounds[:-1], self._ids.padding)
+            if not real.all():
+                self.footer[_PADDING] = b"%d" % matrix[real.argmin(), 0]
+                self._note_gaps(real, bounds)
+            matrix, bounds = matrix[real], lists.bounds_of(real)[bounds]
+        self._written += len(encoded)
         columns = {"input_ids": _lists(matrix[:, 0], bounds)}
         if _MASK in self._staged:
             columns["labels"] = _lists(np.where(matrix[:, 1], matrix[:, 0], _NO_LOSS), bounds)
@@ -104,17 +120,41 @@ class _Tokens(_Features):
             columns["seq_lengths"] = _lists(np.diff(edges), edges.searchsorted(bounds))
         return pa.table(columns)
 
-    def records(self, table: pa.Table) -> Records:
+    def _note_gaps(self, real: np.ndarray, bounds: np.ndarray) -> None:
+        """`remove` leaves padding between a window's texts, whose places the ledger counts."""
+        starts, stops = np.flatnonzero(np.diff(real, prepend=True, append=True)).reshape(-1, 2).T
+        records = bounds.searchsorted(starts, "right") - 1
+        gaps = np.stack([records + self._written, starts - bounds[records], stops - starts], axis=1)
+        self._gaps += gaps[stops < bounds[records + 1]].tolist()
+
+    def finished_footer(self) -> dict[bytes, bytes]:
+        return self.footer | ({_GAPS: json.dumps(self._gaps).encode()} if self._gaps else {})
+
+    @cached_property
+    def _stored_gaps(self) -> dict[int, list[list[int]]]:
+        found = defaultdict(list)
+        for record, *gap in json.loads(self.footer.get(_GAPS, b"[]")):
+            found[record].append(gap)
+        return found
+
+    def records(self, table: pa.Table, numbers: Sequence[int]) -> Records:
         name, sizes = self._ids.name, lists.lengths(table["input_ids"])
         values = {name: lists.values(table["input_ids"])}
         if _MASK in self._staged:
             values[_MASK] = (lists.values(table["labels"]) != _NO_LOSS).astype(np.int32)
-        if self._segments not in self._staged:
+        if self._ids.length is None:
             return {key: lists.from_lengths(each, sizes) for key, each in values.items()}
-        counts, lengths = lists.lengths(table["seq_lengths"]), lists.values(table["seq_lengths"])
-        values[self._segments] = np.repeat(lists.spans(np.ones_like(counts), counts), lengths)
-        values[f"{name}_positions"] = lists.spans(np.zeros_like(lengths), lengths)
-        real = np.arange(self._ids.length or 0) < sizes[:, None]
+        if self._segments in self._staged:
+            counts, lengths = (
+                lists.lengths(table["seq_lengths"]),
+                lists.values(table["seq_lengths"]),
+            )
+            values[self._segments] = np.repeat(lists.spans(np.ones_like(counts), counts), lengths)
+            values[f"{name}_positions"] = lists.spans(np.zeros_like(lengths), lengths)
+        real = np.arange(self._ids.length) < sizes[:, None]
+        for row, number in enumerate(numbers):
+            for start, size in self._stored_gaps.get(number, ()):
+                real[row, start:] = np.append(np.zeros(size, bool), real[row, start:-size])
         records = {}
         for key, each in values.items():
             windows = np.full(real.shape, int(self.footer.get(_PADDING, 0)) if key == name else 0)
@@ -166,7 +206,7 @@ class _Open(OpenShard):
             for group in np.unique(groups).tolist():
                 rows = lists.from_numpy(np.array(numbers)[groups == group] - self._bounds[group])
                 tables.append(opened.read_row_group(group, use_threads=False).take(rows))
-            records = self._layout.records(pa.concat_tables(tables))
+            records = self._layout.records(pa.concat_tables(tables), numbers)
         return encode_records(self._layout.schema, records).to_pylist()
 
     @contextlib.contextmanager

@@ -202,7 +202,7 @@ def _member(
             return read(size)
 
     outer = archive.source
-    source = Source(f"{outer.path}/{name}", outer.stream, 0)
+    source = Source(f"{outer.path}/{name}", outer.stream, 0, libraries=outer.libraries)
     with naming(source.path):
         content = Content(source, name, checked)
         content.depth = archive.depth + 1

@@ -53,6 +53,7 @@ class Source:
     lines: int = 0
     head: bytes = b""  # the file's first bytes, decompressed
     unpacked: str | None = None  # as `Input.unpacked`, once a compressed file was read to its end
+    libraries: set[str] = field(default_factory=set)  # those that decide its text
     split: str = "train"
     archive: Archive | None = None
     share_read: float | None = None  # set by a reader that does not read `stream` from the front
@@ -74,6 +75,7 @@ class Batch(ABC):
     # How the values are best taken: `table` of strings that still need types (CSV), `table`
     # with the file's own types (Avro, Parquet), or `objects` (JSON).
     form: Literal["strings", "typed", "objects"] = "strings"
+    listed = False  # each value stands in a list, as in a TFRecord
 
     def __init__(self, lines: np.ndarray) -> None:
         self.lines = lines  # each row's first line, or its number in a file without lines

@@ -26,6 +26,8 @@ _OTHER = Problem(
 class RecordBatch(TableBatch):
     """Its columns are the features that its rows have, in the order of first appearance."""
 
+    listed = True
+
     def __init__(self, first: int, group: RecordGroup) -> None:
         found = by_key(group.context, group.feature_lists)
         names = sorted(found, key=lambda name: (_first_row(found[name]), name))

@@ -43,6 +43,8 @@ class Warc(Reader):
         return damaged or super().recognise(content, reading)
 
     def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
+        pages.library("resiliparse")
+        content.source.libraries |= {"resiliparse", *["trafilatura"] * (self.extract == "precise")}
         first, size = 1, 0
         held: list[Record] = []
         for record in records(_pieces(content)):

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import EMPTY, PADDING, Counts
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.options import Column, Flag
-from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.schemas.schema import Feature, Padding, Records, Schema
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
@@ -28,6 +28,7 @@ from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 LONE_TOKEN = "lone token"
 SAME_DOCUMENT = "random Bs from A's own document"
 _BATCH_TOKENS = 1 << 18  # random choices are drawn by the batch, so this is part of the format
+_FEWEST_PREDICTIONS = 20
 
 
 class Bert(Recipe, TokenizerOptions):
@@ -43,7 +44,11 @@ class Bert(Recipe, TokenizerOptions):
         128, ge=SPECIALS + 2, le=1 << 14, description="tokens per record"
     )
     max_predictions: Annotated[int, Flag("P")] = Field(
-        20, ge=1, le=1 << 14, description="the most masked positions in a record"
+        _FEWEST_PREDICTIONS,
+        ge=1,
+        le=1 << 14,
+        description="the most masked positions in a record "
+        "(default: by the length and the rate, at least 20)",
     )
     passes: int = Field(10, ge=1, le=100, description="times that the text is paired and masked")
     mask_rate: Annotated[float, Flag("FRACTION")] = Field(
@@ -55,6 +60,13 @@ class Bert(Recipe, TokenizerOptions):
     masking: Literal["word", "token"] = Field(
         "word", description="choose whole words, or each token by itself"
     )
+
+    @model_validator(mode="after")
+    def _predictions_follow_length(self) -> Self:
+        if "max_predictions" not in self.model_fields_set:
+            wanted = round(self.mask_rate * self.length)
+            object.__setattr__(self, "max_predictions", max(wanted, _FEWEST_PREDICTIONS))
+        return self
 
     def reserved_words(self) -> tuple[str, ...]:
         return tuple(names[0] for names in NAMES.values())
@@ -101,14 +113,16 @@ class Bert(Recipe, TokenizerOptions):
         return Cut(size=1 << 20)
 
     def record_schema(self, kit: Kit) -> Schema:
+        def ids(name: str, length: int, mask: str) -> Feature:
+            padding = Padding(kit.tokenizer.padding, zero_in=mask)
+            return Feature(name, "int64", length, tokens=True, padding=padding)
+
         return Schema(
             (
-                *(
-                    Feature(n, "int64", self.length, tokens=n == frames.IDS)
-                    for n in frames.BY_TOKEN
-                ),
+                ids(frames.IDS, self.length, frames.REAL),
+                *(Feature(name, "int64", self.length) for name in frames.BY_TOKEN[1:]),
                 Feature(frames.POSITIONS, "int64", self.max_predictions),
-                Feature(frames.ANSWERS, "int64", self.max_predictions, tokens=True),
+                ids(frames.ANSWERS, self.max_predictions, frames.WEIGHTS),
                 Feature(frames.WEIGHTS, "float", self.max_predictions),
                 Feature(frames.LABEL, "int64", 1),
             )

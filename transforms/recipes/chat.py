@@ -94,12 +94,11 @@ class Chat(Templated):
         return pa.table({"text": ids, LOSS_MASK: lists.from_offsets(mask, bounds)})
 
     def _trained(self, turns: list[Turn], conversation: Conversation) -> list[Turn]:
-        """As in OpenAI's files, a message with "weight": 0 is context only."""
         return [
             turn
             for turn in turns
             if turn.start < turn.stop
-            and conversation.messages[turn.message].get("weight") != 0
+            and conversation.trains(turn.message)
             and (self.train_on == "assistant" or turn.message == turns[-1].message)
         ]
 
@@ -107,14 +106,13 @@ class Chat(Templated):
         return Cut(size=max(1 << 20, min(256 * (self.length or 0), 1 << 24)))
 
     def _packer(self, kit: Kit) -> Packer:
-        padding = kit.tokenizer.eos if kit.tokenizer.pad is None else kit.tokenizer.pad
-        return Packer("text", self.packing, self.length or 0, padding or 0, masked=True)
+        return Packer("text", self.packing, self.length or 0, kit.tokenizer.padding, masked=True)
 
     def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
         return tokens_admitted([rows["text"]], [self.length], self.too_long)
 
     def record_schema(self, kit: Kit) -> Schema:
-        return Schema(self._packer(kit).features())
+        return Schema(self._packer(kit).features(kit.tokenizer.padding))
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         read = Sequences.of(block.rows["text"], block.rows[LOSS_MASK])

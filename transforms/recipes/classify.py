@@ -14,21 +14,32 @@ from pydantic import Field, PositiveInt, model_validator
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import EMPTY, Counts
 from corpusmill.schemas.errors import DataError, UsageError, suggest
+from corpusmill.schemas.manifest import is_train
 from corpusmill.schemas.options import Column, Flag, Repeated
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
-from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
+from corpusmill.transforms.recipes.helpers.labels.label_counts import (
+    LabelCounts,
+    settle_labels,
+    survey_labels,
+)
 from corpusmill.transforms.recipes.helpers.labels.numbering import (
+    HIDDEN,
     UNLABELLED,
     allowed_labels,
     reject_labels,
-    settle_labels,
     stored_labels,
 )
 from corpusmill.transforms.recipes.helpers.labels.sources import FOLDER, label_columns, read_labels
-from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit, tokens_admitted
+from corpusmill.transforms.recipes.helpers.sequences import (
+    Sequences,
+    admit,
+    bare,
+    check_room,
+    tokens_admitted,
+)
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
@@ -53,7 +64,7 @@ class Classify(Recipe, TokenizerOptions):
         None, description="the value that means no label, such as -1; it is stored as -1"
     )
     length: Annotated[PositiveInt | None, Flag("L")] = Field(
-        None, le=1 << 30, description="cut each text to this many tokens"
+        None, le=1 << 30, description="the most ids in a text, its special tokens included"
     )
     proto: Literal["sequence", "example"] = Field(
         "sequence", description="a SequenceExample, or an Example with the ids in one list"
@@ -85,6 +96,7 @@ class Classify(Recipe, TokenizerOptions):
         return self._files.option_files()
 
     def check(self, kit: Kit) -> None:
+        check_room(self.length, *kit.tokenizer.around)
         for name in self._sources:
             self._files.names(name, kit.assets)
 
@@ -106,11 +118,13 @@ class Classify(Recipe, TokenizerOptions):
         return list(map(msgspec.json.encode, zip(batch.texts(self.text), *labels, strict=True)))
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        rows = {"text": kit.tokenizer.encode(batch.texts(self.text), batch.counts)}
+        tokens = kit.tokenizer.encode(batch.texts(self.text), batch.counts)
+        rows = {"text": bare(tokens, kit, *kit.tokenizer.around)}
         for name, column in self._sources.items():
             labels, from_folder = read_labels(batch, column)
             allowed = allowed_labels(name, self._files, kit)
-            reject_labels(labels, batch.reject, allowed, unlabelled=self.unlabelled)
+            unlabelled = self.unlabelled if is_train(batch.split) else self.unlabelled or HIDDEN
+            reject_labels(labels, batch.reject, allowed, unlabelled=unlabelled)
             rows[_staged(name)] = labels
             if column is None:
                 rows["from_folder"] = lists.from_numpy(from_folder.view(np.uint8))
@@ -136,8 +150,9 @@ class Classify(Recipe, TokenizerOptions):
             )
         settled, notices = {}, []
         for name, counted in label_counts.items():
-            labels = settle_labels(name, counted.rows, self._files, kit)
-            labels = labels.leaving_out(self.unlabelled)
+            earlier = stored_labels(name, kit) if kit.facts else None
+            unlabelled = counted.settle_unlabelled(earlier, self._files.names(name, kit.assets))
+            labels = settle_labels(name, counted, self._files, kit).leaving_out(unlabelled)
             settled[name] = msgspec.to_builtins(labels)
             notices += counted.notices(labels, adding=bool(kit.facts))
         return {"labels": settled, "notices": notices}
@@ -146,7 +161,8 @@ class Classify(Recipe, TokenizerOptions):
         return Cut(size=1 << 19)
 
     def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
-        return tokens_admitted([rows["text"]], [self.length])
+        room = self.length and self.length - sum(map(len, kit.tokenizer.around))
+        return tokens_admitted([rows["text"]], [room])
 
     def record_schema(self, kit: Kit) -> Schema:
         labels = (Feature(name, "int64", 1, scalar=True) for name in self._sources)
@@ -162,9 +178,10 @@ class Classify(Recipe, TokenizerOptions):
             labels, column = stored_labels(name, kit), block.rows[_staged(name)]
             ids[name] = labels.ids(column)
             if ids[name].min() < 0:
-                reject_labels(column, block.reject, [labels], unlabelled=self.unlabelled)
-        [texts] = admit(block, [Sequences.of(block.rows["text"])], [self.length])
-        block.write(Placement.of_rows(texts.rows, texts.sizes))
+                reject_labels(column, block.reject, [labels], unlabelled=labels.no_label)
+        texts = Sequences.of(block.rows["text"]).framed(*kit.tokenizer.around)
+        [texts] = admit(block, [texts], [self.length], generated=False)
+        block.write(Placement.of_rows(texts.rows, texts.tokens))
         block.counts.note(UNLABELLED, np.sum(np.min(list(ids.values()), axis=0)[texts.rows] < 0))
         records = {name: lists.from_matrix(each[texts.rows]) for name, each in ids.items()}
         yield {self._ids.key: texts.as_lists(), **records}
@@ -178,7 +195,8 @@ class Classify(Recipe, TokenizerOptions):
             names = {
                 name: each.decode(lists.values(records[name])) for name, each in labels.items()
             }
-            yield pa.table({"text": kit.tokenizer.decode(records[self._ids.key]), **names})
+            ids = Sequences.of(records[self._ids.key]).unframed(*kit.tokenizer.around)
+            yield pa.table({"text": kit.tokenizer.decode(ids.as_lists()), **names})
 
     def originals(self, batch: Batch, kit: Kit) -> pa.Table:
         rows = {"text": batch.strings(self.text)}

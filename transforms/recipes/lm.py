@@ -14,6 +14,7 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
+from corpusmill.transforms.readers.helpers.columns import dig
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.documents import Documents
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
@@ -21,6 +22,7 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     UNTRAINED,
     Sequences,
     admit,
+    check_room,
     too_long_notices,
     truncated,
 )
@@ -30,8 +32,8 @@ from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, end_lines
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, TokenizerOptions
 
 # A staged row's flags: it begins its document, it ends it, it came from plain text.
-# With --mask, its end-of-text id is trained on.
-_BEGINS, _ENDS, _PLAIN, _TRAINED_END = 1, 2, 4, 8
+# With --mask, its end-of-text id is trained on. The bits from _OPENING up count its opening ids.
+_BEGINS, _ENDS, _PLAIN, _TRAINED_END, _OPENING = 1, 2, 4, 8, 16
 
 
 class Lm(Recipe, TokenizerOptions):
@@ -48,21 +50,35 @@ class Lm(Recipe, TokenizerOptions):
     )
     mask: Column | None = Field(None, description="with --ids: lists of 0 and 1, as loss_mask")
     bos_token: Annotated[str | None, Flag("TOKEN")] = Field(
-        None, min_length=1, description="a token to put before each document"
+        None, min_length=1, description="a token before each document (default: the model's own)"
     )
     length: Annotated[PositiveInt | None, Flag("L")] = Field(
         None, le=1 << 24, description="tokens per record (default: 1024; with no packing, all)"
     )
     packing: Literal["concat", "best-fit", "none"] = Field(
-        "concat", description="one stream; whole documents in each window; a record a document"
+        "concat",
+        description="one stream (the default, but for pairs); whole documents in each window; "
+        "a record a document",
     )
     too_long: Literal["truncate", "drop"] | None = Field(
-        None, description="a document beyond --length (default: truncated; best-fit divides it)"
+        None, description="a document beyond --length (default: truncated; best-fit divides a text)"
     )
     tail: Literal["pad", "drop"] = Field("pad", description="the stream's last, short window")
     feature: Annotated[str, Flag("NAME")] = Field(
         "text", pattern=r"^[^\x00-\x1f]+$", description="the feature's name"
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_pairs_whole(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """An answer must stand in a window with its question. A manifest has every key."""
+        if not (given.get("inputs") or given.get("mask")) or given.get("tail") == "drop":
+            return given
+        packing = given.get("packing", "best-fit")
+        return {
+            "packing": packing,
+            "too_long": "truncate" if packing == "best-fit" else None,
+        } | given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -82,10 +98,6 @@ class Lm(Recipe, TokenizerOptions):
             raise UsageError(what, "Add --packing best-fit or none, or leave out --too-long.")
         if self.too_long and self.packing == "none" and not self.length:
             raise UsageError(f"--too-long {self.too_long} has no limit to go by", "Add --length L.")
-        if self.bos_token and self._limit in (1, 2):
-            raise UsageError(
-                "--length leaves no room between the special tokens", "Give 3 or more."
-            )
         return self
 
     @property
@@ -115,10 +127,14 @@ class Lm(Recipe, TokenizerOptions):
         if self.ids and kit.tokenizer.splits_words:
             what = f"--ids needs a tokenizer whose ids are fixed, and {self.tokenizer} splits words"
             raise UsageError(what, "Name the model's tokenizer, or use the table recipe.")
-        self._bos(kit)
+        if opening := self._opening(kit):
+            check_room(self._limit, opening, [0])
 
-    def _bos(self, kit: Kit) -> int | None:
-        return kit.token_id(self.bos_token, "--bos-token") if self.bos_token else None
+    def _opening(self, kit: Kit) -> tuple[int, ...]:
+        """Ids that are given are the user's own, and get only the token that was asked for."""
+        if self.bos_token:
+            return (kit.token_id(self.bos_token, "--bos-token"),)
+        return () if self.ids else kit.tokenizer.opening
 
     def columns(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.inputs, self.targets, self.ids, self.mask))) or (self.text,)
@@ -156,39 +172,56 @@ class Lm(Recipe, TokenizerOptions):
         return [each.astype("<u4").tobytes() for each in given]
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
-        flags = _BEGINS * batch.begins + _ENDS * batch.ends + _PLAIN * batch.plain
+        opening = 1 if self.bos_token else len(self._opening(kit))
+        flags = (_BEGINS + _OPENING * opening) * batch.begins + _ENDS * batch.ends
+        flags += _PLAIN * batch.plain
         if self.ids:
             found, trained_end = self._tokenized(batch, kit)
             columns, trained = found.as_columns("text"), found.trained()
             flags += _TRAINED_END * trained_end
         else:
-            first, *answers = map(batch.texts, self.columns())
-            tokens = [kit.tokenizer.encode(first, batch.counts)]
-            tokens += [kit.tokenizer.encode_after(first, each, batch.counts) for each in answers]
+            tokens = self._encoded(batch, kit)
             columns = dict(zip(self.token_columns(), tokens, strict=True))
-            trained = (lists.lengths(tokens[-1]) > 0) | (not answers)
+            trained = (lists.lengths(tokens[-1]) > 0) | (not self.inputs)
         columns["flags"] = lists.from_numpy(flags.astype(np.uint8))
         rows = pa.Table.from_arrays(list(columns.values()), list(columns))
         batch.drop((self.count_tokens(rows) == 0) & batch.begins & batch.ends, EMPTY)
         batch.drop(~trained, UNTRAINED)
         return rows
 
+    def _encoded(self, batch: Batch, kit: Kit) -> list[pa.Array]:
+        tokenizer, (first, *answers) = kit.tokenizer, map(batch.texts, self.columns())
+        if self.inputs:
+            if not all(first):  # an empty text may be meant, but an absent one is not
+                absent = [dig(row, self.inputs) is None for row in batch.objects()]
+                batch.drop(np.array(absent), EMPTY)
+            tokens = tokenizer.encode_continued(first, answers, batch.counts)
+        else:
+            tokens = [tokenizer.encode(first, batch.counts)]
+        if self.parse_special_tokens and not tokenizer.splits_words:  # or they would come twice
+            tokens[0] = (
+                Sequences.of(tokens[0]).unframed(self._opening(kit), [], batch.begins).as_lists()
+            )
+            tokens[-1] = (
+                Sequences.of(tokens[-1]).unframed([], [_eos(kit)], ends=batch.ends).as_lists()
+            )
+        return tokens
+
     def _tokenized(self, batch: Batch, kit: Kit) -> tuple[Sequences, np.ndarray]:
         found = read_tokenized(batch, self.ids or "", self.mask, kit.tokenizer.size)
         found = replace(found, ids=found.ids.astype(kit.tokenizer.id_type))
-        return unframed(found, self._bos(kit), _eos(kit))
+        return unframed(found, self._opening(kit), _eos(kit))
 
     def weights(self, rows: pa.Table) -> np.ndarray:
-        return (
-            self.count_tokens(rows)
-            + _flag(rows, _ENDS)
-            + _flag(rows, _BEGINS) * bool(self.bos_token)
-        )
+        opening = lists.to_numpy(rows["flags"]) // _OPENING
+        return self.count_tokens(rows) + _flag(rows, _ENDS) + opening
 
     def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
         tokens = self.count_tokens(rows)
-        kept = tokens.clip(0, self._limit and self._limit - 1 - bool(self.bos_token))
-        return np.where((kept < tokens) & (self.too_long == "drop"), 0, kept)
+        if not self._limit:
+            return tokens
+        room = self._limit - len(self._opening(kit))
+        return tokens * (tokens < room) if self.too_long == "drop" else tokens.clip(0, room)
 
     def shorten(self, row: pa.Table, tokens: int) -> pa.Table | None:
         if self._masked:
@@ -214,14 +247,16 @@ class Lm(Recipe, TokenizerOptions):
         return Packer(self.feature, self.packing, self.window, _eos(kit), self._masked)
 
     def _documents(self, kit: Kit) -> Documents:
-        return Documents(kit.tokenizer, _eos(kit), self._bos(kit), paired=bool(self.inputs))
+        paired, cut = bool(self.inputs), bool(self._limit)
+        return Documents(kit.tokenizer, _eos(kit), self._opening(kit), paired, cut)
 
     def record_schema(self, kit: Kit) -> Schema:
-        return Schema(Packer(self.feature, self.packing, self.window, 0, self._masked).features())
+        opens = self._opening(kit)[:1] == (_eos(kit),)
+        return Schema(self._packer(kit).features(kit.tokenizer.padding, opens=opens))
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         begins, ends = _flag(block.rows, _BEGINS), _flag(block.rows, _ENDS)
-        texts = self._sequences(block.rows).framed(self._bos(kit), _eos(kit), begins, ends)
+        texts = self._sequences(block.rows).framed(self._opening(kit), [_eos(kit)], begins, ends)
         if self.mask and texts.mask is not None:
             texts.mask[texts.bounds[1:] - 1] = _flag(block.rows, _TRAINED_END)
         if self.packing == "concat":
@@ -256,7 +291,8 @@ class Lm(Recipe, TokenizerOptions):
         stops = np.minimum(starts + self.window, kept)
         pieces = Placement.of_windows(firsts, np.append(bounds[firsts], bounds[-1]), starts, stops)
 
-        added = np.sort(np.append(bounds[:-1][begins & bool(stream.opening)], bounds[1:][ends] - 1))
+        opening = bounds[:-1][begins, None] + np.arange(stream.opening)
+        added = np.sort(np.append(opening, bounds[1:][ends] - 1))
 
         def tokens(start: Any, stop: Any) -> Any:
             return stop - start - (np.searchsorted(added, stop) - np.searchsorted(added, start))
@@ -302,7 +338,24 @@ class Lm(Recipe, TokenizerOptions):
                 {"text": kit.tokenizer.decode(self._tokenized(batch, kit)[0].as_lists())}
             )
         texts = [batch.strings(column) for column in self.columns()]
+        if (self.inputs or self.parse_special_tokens) and not kit.tokenizer.splits_words:
+            texts = self._as_recut(texts, batch, kit)
         return pa.table(texts, list(self.token_columns()))
+
+    def _as_recut(self, texts: list[pa.Array], batch: Batch, kit: Kit) -> list[pa.Array]:
+        """A row whose tokens are not those of its own texts is expected back as they spell it."""
+        import pyarrow.compute as pc
+
+        tokenizer, tokens = kit.tokenizer, self._encoded(batch, kit)
+        first, *answers = (each.to_pylist() for each in texts)
+        alone = [tokenizer.encode(first), *(tokenizer.encode_after(first, x) for x in answers)]
+        sizes = (lists.lengths(a) != lists.lengths(b) for a, b in zip(tokens, alone, strict=True))
+        recut = lists.mask(np.any(list(sizes), axis=0))
+        spelt = [
+            tokenizer.decode(tokens[0]),
+            *(tokenizer.decode_after(tokens[0], x) for x in tokens[1:]),
+        ]
+        return [pc.if_else(recut, new, old) for new, old in zip(spelt, texts, strict=True)]
 
 
 def _flag(rows: pa.Table, bit: int) -> np.ndarray:

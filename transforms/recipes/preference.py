@@ -1,5 +1,7 @@
 """preference: a prompt with a chosen and a rejected answer, for DPO and reward models."""
 
+import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -15,6 +17,7 @@ from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.helpers.columns import ABSENT, dig
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.conversations import forms
 from corpusmill.transforms.recipes.helpers.conversations.forms import ASSISTANT, USER, Conversation
@@ -22,16 +25,18 @@ from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
 from corpusmill.transforms.recipes.helpers.conversations.templated import (
     Templated,
 )
-from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, Sequences
+from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, Sequences, bare
 from corpusmill.transforms.recipes.recipe import Kit, Span
 
 _FEATURES = _PROMPT, *_ANSWERS = ("prompt", "chosen", "rejected")
-_SAME = "pairs whose answers are the same"
+TIE = "tie"  # the reason for dropping a pair whose answers are the same
+_SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant): ?")  # as in hh-rlhf
 
 
 class _Pair(NamedTuple):
     whole: list[Conversation]  # with the chosen answer, and with the rejected one
     asked: int  # how many of their messages are the prompt
+    implicit: bool = False  # the row had two whole texts, whose shared start is the prompt
 
     def is_empty(self) -> bool:
         answers = (each.messages[self.asked :] for each in self.whole)
@@ -79,18 +84,34 @@ class Preference(Templated):
             forms.as_messages(forms.required(row, column), ASSISTANT, column)
             for column in (self.chosen, self.rejected)
         ]
+        column = self.prompt or _prompt_column(row)
+        if (
+            column is None
+            and all(isinstance(dig(row, x), str) for x in (self.chosen, self.rejected))
+            and all(len(x) == 1 for x in sides)
+        ):
+            return _of_texts(sides[0][0]["content"], sides[1][0]["content"])
+        return self._pair(row, sides, column)
+
+    def _pair(
+        self, row: dict[str, Any], sides: list[list[forms.Message]], column: str | None
+    ) -> _Pair:
         if all(side and side[0]["role"] != ASSISTANT for side in sides):
             pairs = zip(sides[0][:-1], sides[1][:-1], strict=False)
             prompt = [one for one, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
             sides = [side[len(prompt) :] for side in sides]
         else:
-            prompt = forms.read_prompt(row, self.prompt)
+            prompt = forms.read_prompt(row, None if column == "instruction" else column)
+            # UltraFeedback's `messages` is the whole of the chosen conversation.
+            for side in sides:
+                if side and len(prompt) > len(side) and prompt[-len(side) :] == side:
+                    prompt = prompt[: -len(side)]
         if not all(side and side[0]["role"] == side[-1]["role"] == ASSISTANT for side in sides):
             raise DataError(
                 "chosen and rejected are not two answers of the assistant to one prompt",
                 "They must first differ in a message of the assistant, and end with one.",
             )
-        whole = [forms.in_context(prompt + side, row) for side in sides]
+        whole = [forms.in_context(prompt + side, row, column) for side in sides]
         return _Pair(whole, len(whole[0].messages) - len(sides[0]))
 
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
@@ -100,8 +121,7 @@ class Preference(Templated):
             columns = self._in_template(pairs, batch, kit)
         else:
             columns = self._plain(pairs, batch, kit)
-        same = (pair.whole[0] == pair.whole[1] for pair in pairs if pair and not pair.is_empty())
-        batch.counts.note(_SAME, sum(same))
+        batch.drop(np.array([bool(x) and x.whole[0] == x.whole[1] for x in pairs], bool), TIE)
         return pa.Table.from_arrays(columns, _FEATURES)
 
     def _plain(self, pairs: list[_Pair | None], batch: Batch, kit: Kit) -> list[pa.Array]:
@@ -114,16 +134,32 @@ class Preference(Templated):
 
         rows = [row or ("", "", "") for row in self.each_row(batch, texts, pairs)]
         prompts, *sides = map(list, zip(*rows, strict=True))
-        answers = (kit.tokenizer.encode_after(prompts, side, batch.counts) for side in sides)
-        ended = (Sequences.of(ids).framed(None, kit.tokenizer.eos).as_lists() for ids in answers)
-        return [kit.tokenizer.encode(prompts, batch.counts), *ended]
+        asked, *answers = kit.tokenizer.encode_continued(prompts, sides, batch.counts)
+        assert kit.tokenizer.eos is not None
+        frames = [(kit.tokenizer.opening, []), *[((), [kit.tokenizer.eos])] * 2]
+        framing = zip([asked, *answers], frames, strict=True)
+        return [Sequences.of(bare(ids, kit, *x)).framed(*x).as_lists() for ids, x in framing]
+
+    def _as_turns(self, pair: _Pair) -> _Pair:
+        """A template needs to know who speaks, which whole texts say only as hh-rlhf's do."""
+        sides = []
+        for each in pair.whole:
+            before, *parts = _SPEAKER.split("".join(x["content"] for x in each.messages))
+            if before.strip() or not parts:
+                what = "the row has no prompt, and its texts do not say who speaks"
+                raise DataError(what, "Give it a column prompt, or write both answers as messages.")
+            roles = (USER if name == "Human" else ASSISTANT for name in parts[::2])
+            sides.append(
+                [{"role": a, "content": b} for a, b in zip(roles, parts[1::2], strict=True)]
+            )
+        return self._pair({}, sides, None)
 
     def _in_template(self, pairs: list[_Pair | None], batch: Batch, kit: Kit) -> list[pa.Array]:
         renderer = self.renderer(kit)
 
         def render(pair: _Pair) -> list[tuple[str, list[int]]]:
             """Each side's text, and where its answer starts and stops."""
-            sides = []
+            sides, pair = [], self._as_turns(pair) if pair.implicit else pair
             for conversation in pair.whole:
                 rendered = renderer.render(conversation, escape=not self.parse_special_tokens)
                 turns = [turn for turn in rendered.turns if turn.message >= pair.asked]
@@ -144,7 +180,8 @@ class Preference(Templated):
             start, stop = located.reshape(-1, 2).T - lists.offsets(ids)[:-1]
             sides.append(Sequences.of(ids).sliced(every, 0, stop))
             starts.append(start)
-        shared = _shared(sides, np.minimum(*starts))
+        # An answer can change the last few ids before it.
+        shared = np.minimum(lists.shared_start(*(x.as_lists() for x in sides)), np.minimum(*starts))
         answers = [side.sliced(every, shared, side.sizes - shared) for side in sides]
         return [each.as_lists() for each in (sides[0].sliced(every, 0, shared), *answers)]
 
@@ -184,11 +221,12 @@ class Preference(Templated):
     def _decoded(self, records: Records, kit: Kit) -> pa.Table:
         prompts = Sequences.of(records[_PROMPT])
         if "plain" in kit.facts:
-            columns = {_PROMPT: kit.tokenizer.decode(records[_PROMPT])}
+            asked_ids = prompts.unframed(kit.tokenizer.opening, []).as_lists()
+            columns = {_PROMPT: kit.tokenizer.decode(asked_ids)}
             for name in _ANSWERS:
                 ids = Sequences.of(records[name])
-                bare = ids.sliced(ids.rows, 0, np.maximum(ids.sizes - 1, 0)).as_lists()
-                columns[name] = kit.tokenizer.decode_after(records[_PROMPT], bare)
+                own = ids.sliced(ids.rows, 0, np.maximum(ids.sizes - 1, 0)).as_lists()
+                columns[name] = kit.tokenizer.decode_after(asked_ids, own)
             return pa.table(columns)
         asked = self.parse(prompts.as_lists(), kit)
         sides = [self.parse(_joined(prompts, Sequences.of(records[n])), kit) for n in _ANSWERS]
@@ -204,11 +242,29 @@ class Preference(Templated):
         return self._decoded({name: lists.whole(rows[name]) for name in _FEATURES}, kit)
 
 
-def _shared(sides: list[Sequences], most: np.ndarray) -> np.ndarray:
-    """How many ids the sides begin alike with, up to `most`: an answer can change the last few."""
-    one, other = (side.sliced(side.rows, 0, most) for side in sides)
-    differ, bounds = np.append(np.flatnonzero(one.ids != other.ids), len(one.ids)), one.bounds[:-1]
-    return np.minimum(differ[np.searchsorted(differ, bounds)] - bounds, most)
+def _prompt_column(row: dict[str, Any]) -> str | None:
+    """`input.messages` is OpenAI's."""
+    usual = (*forms.MESSAGE_COLUMNS, "prompt", "instruction", "input.messages")
+    return next((name for name in usual if dig(row, name) not in (None, ABSENT)), None)
+
+
+def _of_texts(chosen: str, rejected: str) -> _Pair:
+    """The prompt is their shared start, up to the space before the word in which they part."""
+    shared = os.path.commonprefix([chosen, rejected])  # noqa: RUF071 (by character is meant)
+    if speakers := list(_SPEAKER.finditer(shared)):
+        prompt = shared[: speakers[-1].end()].rstrip(" ")
+    else:
+        prompt = (
+            shared[: max(map(shared.rfind, " \n"))].rstrip()
+            if re.search("[ \n]", shared)
+            else shared
+        )
+    if not prompt.strip():
+        what = "the row has no prompt, and its two texts do not begin alike"
+        raise DataError(what, "Name the prompt's column with --prompt.")
+    asked = {"role": USER, "content": prompt}
+    answers = ({"role": ASSISTANT, "content": text[len(prompt) :]} for text in (chosen, rejected))
+    return _Pair([Conversation([asked, answer]) for answer in answers], 1, implicit=True)
 
 
 def _joined(first: Sequences, second: Sequences) -> pa.LargeListArray:

@@ -252,6 +252,10 @@ class Recipe(Analyzing, Tracing, Options):
     def has_text(self) -> bool:
         return bool(self.text_columns()) or type(self).plain_texts is not Recipe.plain_texts
 
+    def is_known_by_text(self) -> bool:
+        """Whether rows of equal text are copies, so that removing one takes the others."""
+        return self.has_text()
+
     def sides(self, batch: Batch) -> list[list[str]]:
         """Where a row has several texts, a list for each: the prompts, and then the answers."""
         if len(self.text_columns()) < 2 or type(self).plain_texts is not Recipe.plain_texts:

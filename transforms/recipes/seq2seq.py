@@ -19,6 +19,8 @@ from corpusmill.transforms.recipes.helpers.packing import Packer, batches, best_
 from corpusmill.transforms.recipes.helpers.sequences import (
     Sequences,
     admit,
+    bare,
+    check_room,
     tokens_admitted,
     too_long_notices,
 )
@@ -47,7 +49,7 @@ class Seq2seq(Recipe, TokenizerOptions):
     inputs: Column = Field("inputs", description="the source or prompt")
     targets: Column = Field("targets", description="its translation or answer")
     length: Annotated[Annotated[str, BeforeValidator(_two_lengths)] | None, Flag("IN,OUT")] = Field(
-        None, description="the most ids on each side (default: all; with packing, 512,512)"
+        None, description="the most ids on each side (default: all)"
     )
     too_long: Literal["truncate", "drop"] = Field(
         "truncate", description="what becomes of a pair beyond --length"
@@ -64,6 +66,7 @@ class Seq2seq(Recipe, TokenizerOptions):
 
     @property
     def limits(self) -> np.ndarray:
+        """Formats 1 and 2 packed to 512 where no length was given."""
         if self.length:
             return np.array(self.length.split(","), np.int64)
         return np.full(2, 512 if self.packing == "best-fit" else np.iinfo(np.int64).max)
@@ -75,6 +78,11 @@ class Seq2seq(Recipe, TokenizerOptions):
         if kit.tokenizer.eos is None:
             what = "the tokenizer has no end-of-text token"
             raise UsageError(what, "Name one of its tokens with --eos-token, to end each side.")
+        if self.packing != "none" and not self.length:
+            raise UsageError(
+                f"--packing {self.packing} has no length to go by", "Add --length IN,OUT."
+            )
+        check_room(int(self.limits.min()), *_around(kit.tokenizer))
 
     def columns(self) -> tuple[str, ...]:
         return self.inputs, self.targets
@@ -85,7 +93,8 @@ class Seq2seq(Recipe, TokenizerOptions):
     def prepare(self, batch: Batch, kit: Kit) -> pa.Table:
         sides = []
         for texts in map(batch.texts, self.columns()):
-            sides.append(kit.tokenizer.encode(texts, batch.counts))
+            tokens = kit.tokenizer.encode(texts, batch.counts)
+            sides.append(bare(tokens, kit, *_around(kit.tokenizer)))
             blank = np.fromiter(map(str.isspace, texts), bool, len(texts))
             batch.drop(blank | (lists.lengths(sides[-1]) == 0), EMPTY)
         return pa.Table.from_arrays(sides, _SIDES)
@@ -96,20 +105,22 @@ class Seq2seq(Recipe, TokenizerOptions):
         # Packing costs more than in step with the block, and each block leaves a window part full.
         return Cut(size=min(max(1 << 20, 128 * int(self.limits.sum())), 1 << 24))
 
-    @property
-    def _packers(self) -> list[Packer]:
-        limits = self.limits.tolist()
-        return [Packer(side, self.packing, n) for side, n in zip(_SIDES, limits, strict=True)]
+    def _packers(self, kit: Kit) -> list[Packer]:
+        padding, limits = kit.tokenizer.padding if kit.spec else 0, self.limits.tolist()
+        return [Packer(x, self.packing, n, padding) for x, n in zip(_SIDES, limits, strict=True)]
 
     def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
-        rooms = self.limits - (kit.tokenizer.eos is not None)
-        return tokens_admitted([rows[side] for side in _SIDES], rooms.tolist(), self.too_long)
+        opening, closing = map(len, _around(kit.tokenizer))
+        rooms = (self.limits - opening - closing).tolist()
+        return tokens_admitted([rows[side] for side in _SIDES], rooms, self.too_long, closing)
 
     def record_schema(self, kit: Kit) -> Schema:
-        return Schema(tuple(each for packer in self._packers for each in packer.features()))
+        return Schema(
+            tuple(x for packer in self._packers(kit) for x in packer.features(packer.padding))
+        )
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
-        sides = [Sequences.of(block.rows[side]).framed(None, kit.tokenizer.eos) for side in _SIDES]
+        sides = [Sequences.of(block.rows[side]).framed(*_around(kit.tokenizer)) for side in _SIDES]
         sides = admit(block, sides, self.limits.tolist(), self.too_long)
         sizes = np.stack([side.sizes for side in sides])
         pieces = Placement.of_rows(np.arange(sizes.shape[1]), sides[0].tokens + sides[1].tokens)
@@ -122,7 +133,7 @@ class Seq2seq(Recipe, TokenizerOptions):
         firsts = [side.bounds for side in sides]
         for some in batches(pieces, width):
             records: dict[str, pa.Array] = {}
-            for packer, side, bounds in zip(self._packers, sides, firsts, strict=True):
+            for packer, side, bounds in zip(self._packers(kit), sides, firsts, strict=True):
                 own = replace(some, size=side.sizes[some.row]).closed_up()
                 records |= packer.fill(side, bounds[some.row], own)
             yield records
@@ -132,23 +143,23 @@ class Seq2seq(Recipe, TokenizerOptions):
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         for records in span.records:
-            sides = zip(self._packers, self._segments(records), strict=True)
+            sides = zip(self._packers(kit), self._segments(records, kit), strict=True)
             columns = [packer.unpack(records, pieces).as_lists() for packer, pieces in sides]
             if kit.spec:
-                columns = [kit.tokenizer.decode(_bare(each, kit.tokenizer)) for each in columns]
+                columns = [kit.tokenizer.decode(_text_ids(each, kit.tokenizer)) for each in columns]
             yield pa.Table.from_arrays(columns, _SIDES)
 
-    def _segments(self, records: Records) -> tuple[Placement, Placement]:
-        inputs, targets = (packer.segments(records) for packer in self._packers)
+    def _segments(self, records: Records, kit: Kit) -> tuple[Placement, Placement]:
+        inputs, targets = (packer.segments(records) for packer in self._packers(kit))
         if not np.array_equal([inputs.record, inputs.row], [targets.record, targets.row]):
             raise misfit("packed pairs", "inputs and targets have different segments")
         return inputs, targets
 
     def keep_only(self, records: Records, pieces: Placement, kit: Kit) -> tuple[Records, Placement]:
-        inputs, targets = self._segments(records)
+        inputs, targets = self._segments(records, kit)
         every, wanted = (each.record * _LONGEST + each.start for each in (inputs, pieces))
-        kept, moved = self._packers[0].keep_only(records, pieces)
-        answers, _ = self._packers[1].keep_only(records, targets.take(np.isin(every, wanted)))
+        kept, moved = self._packers(kit)[0].keep_only(records, pieces)
+        answers, _ = self._packers(kit)[1].keep_only(records, targets.take(np.isin(every, wanted)))
         return {**kept, **answers}, moved
 
     def as_lines(self, rows: pa.Table, to: str, kit: Kit) -> pa.Array:
@@ -170,8 +181,17 @@ class Seq2seq(Recipe, TokenizerOptions):
         return cls.model_construct() if names == set(_SIDES) else None
 
 
-def _bare(side: pa.Array, tokenizer: Tokenizer) -> pa.Array:
-    """Without each list's last end-of-text id, where nothing but padding follows it."""
+def _around(tokenizer: Tokenizer) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The tokenizer's own special ids. Where they do not end a text, the end-of-text id does."""
+    assert tokenizer.eos is not None
+    ended = tokenizer.eos in tokenizer.closing
+    return tokenizer.opening, tokenizer.closing if ended else (tokenizer.eos,)
+
+
+def _text_ids(side: pa.Array, tokenizer: Tokenizer) -> pa.Array:
+    """Without the special ids, and without any padding after the last end-of-text id."""
+    if tokenizer.eos is not None and len(closing := _around(tokenizer)[1]) > 1:
+        return Sequences.of(side).unframed(tokenizer.opening, closing).as_lists()
     ids, bounds = lists.values(side), lists.offsets(side)
     real = np.flatnonzero((ids == tokenizer.eos) | ((ids != 0) & (ids != tokenizer.pad)))
     if not len(real):
@@ -179,4 +199,5 @@ def _bare(side: pa.Array, tokenizer: Tokenizer) -> pa.Array:
     last = real[np.searchsorted(real, bounds[1:]) - 1]
     closed = (last >= bounds[:-1]) & (last < bounds[1:]) & (ids[last] == tokenizer.eos)
     sizes = np.where(closed, last, bounds[1:]) - bounds[:-1]
-    return lists.from_lengths(ids[lists.spans(bounds[:-1], sizes)], sizes)
+    found = Sequences.of(lists.sliced(side, 0, sizes))
+    return found.unframed(tokenizer.opening, []).as_lists()

@@ -16,7 +16,6 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.options import Flag
 from corpusmill.schemas.schema import Records, Schema
-from corpusmill.schemas.wording import counted
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers import row_batches
@@ -34,7 +33,6 @@ from corpusmill.transforms.recipes.helpers.sparse.libsvm import parse_lines, to_
 from corpusmill.transforms.recipes.recipe import Kit, Span
 
 _MOST_FEATURES = 2**63 - 1
-_NOT_FINITE = "values that are NaN or infinite"
 
 
 class SparseRows(BatchedRows):
@@ -114,7 +112,6 @@ class SparseRows(BatchedRows):
         block.counts.note(ROUNDED, lists.to_numpy(rows["rounded"]).sum())
         for some, groups in row_batches.in_batches(row_batches.slices(rows), self.batch_size):
             some = some.combine_chunks()
-            block.counts.note(_NOT_FINITE, np.sum(~np.isfinite(lists.values(some["values"]))))
             yield to_records(some, groups, facts["extras"], facts["features"], facts["index_base"])
 
     def notices(self, counts: Counts, kit: Kit) -> list[str]:
@@ -126,8 +123,6 @@ class SparseRows(BatchedRows):
                 f"The index base is {base}{why}, and there are {count:,} features. To keep both "
                 f"for other files, give --index-base {base} --features {count}."
             )
-        if odd := counts.notes.get(_NOT_FINITE):
-            notices.append(f"{counted(odd, 'values are')} NaN or infinite, and stored so.")
         return notices + rounding_notices(counts, "The table recipe can keep numbers exact.")
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:

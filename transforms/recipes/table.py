@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 
@@ -22,6 +22,7 @@ from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers import row_batches
 from corpusmill.transforms.recipes.helpers.numerals import ROUNDED
 from corpusmill.transforms.recipes.helpers.row_batches import SIZE, BatchedRows
+from corpusmill.transforms.recipes.helpers.sequences import Sequences, bare
 from corpusmill.transforms.recipes.helpers.table import column_types, restoring, staging
 from corpusmill.transforms.recipes.helpers.table.choices import Choices
 from corpusmill.transforms.recipes.helpers.table.column_types import Node, TypeChooser
@@ -80,6 +81,10 @@ class Table(BatchedRows, TokenizerOptions):
     def identity(self, batch: Batch) -> Sequence[bytes]:
         return staging.identities(batch, self._choices)
 
+    def is_known_by_text(self) -> bool:
+        """A text here may be a title or a name, which many different rows share."""
+        return False
+
     def prompts(self, batch: Batch) -> Sequence[str | bytes]:
         """Which column is the answer is not known, so all the texts count."""
         return self.plain_texts(batch) if self.has_text() else self.identity(batch)
@@ -92,7 +97,10 @@ class Table(BatchedRows, TokenizerOptions):
         column_types.check_header(batch, staged, self._choices)
         columns = {_ROW: staged, SIZE: lists.from_numpy(staging.sizes(staged) // 4 + 4)}
         for name, path in zip(self.token_columns(), self._choices.texts, strict=True):
-            columns[name] = kit.tokenizer.encode(Conformer(None).texts(staged, path), batch.counts)
+            tokens = kit.tokenizer.encode(Conformer(None).texts(staged, path), batch.counts)
+            if any(around := kit.tokenizer.around):
+                tokens = Sequences.of(bare(tokens, kit, *around)).framed(*around).as_lists()
+            columns[name] = tokens
         notes = {"semicolons": "yes"} if getattr(batch, "delimiter", None) == ";" else {}
         if batch.form == "typed":
             notes["schema"] = restoring.pack_schema(batch.table().schema)
@@ -189,8 +197,12 @@ class Table(BatchedRows, TokenizerOptions):
         original = restoring.unpack_schema(kit.facts["original"])
         fields = [each for each in original if not self._choices.alters((each.name,))]
         original = pa.schema(fields, original.metadata)
-        return restoring.restore(rows, root, original, lambda ids: kit.tokenizer.decode(ids))
+        return restoring.restore(rows, root, original, partial(_spelt, kit))
 
 
 def _root(kit: Kit) -> Node:
     return msgspec.convert(kit.facts["columns"], Node)
+
+
+def _spelt(kit: Kit, ids: pa.Array) -> pa.Array:
+    return kit.tokenizer.decode(Sequences.of(ids).unframed(*kit.tokenizer.around).as_lists())

@@ -12,19 +12,22 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, model_validator
 
 from corpusmill.schemas import lists
-from corpusmill.schemas.counts import EMPTY, TRUNCATED, Counts
+from corpusmill.schemas.counts import EMPTY, TRUNCATED
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, File, Flag
-from corpusmill.schemas.schema import Feature, Records, Schema
+from corpusmill.schemas.schema import Feature, Padding, Records, Schema
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
-from corpusmill.transforms.recipes.helpers.labels.label_counts import LabelCounts, survey_labels
+from corpusmill.transforms.recipes.helpers.labels.label_counts import (
+    LabelCounts,
+    settle_labels,
+    survey_labels,
+)
 from corpusmill.transforms.recipes.helpers.labels.numbering import (
     allowed_labels,
     reject_listed_labels,
-    settle_labels,
     stored_labels,
 )
 from corpusmill.transforms.recipes.helpers.sequences import (
@@ -36,7 +39,6 @@ from corpusmill.transforms.recipes.helpers.tagging import (
     decode_words,
     encode_words,
     read_sentences,
-    special_ids,
 )
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
@@ -115,30 +117,27 @@ class Tag(Recipe, TokenizerOptions):
         counted = LabelCounts("the tags' column")
         for split, survey in surveys:
             counted.add(split, survey)
-        labels = settle_labels(LABELS, counted.rows, self._files, kit, first="O")
+        labels = settle_labels(LABELS, counted, self._files, kit, first="O")
         return {
             "labels": {LABELS: msgspec.to_builtins(labels)},
-            "special_ids": kit.facts.get("special_ids") or special_ids(kit),
-            "notices": list(counted.lookalikes()),
+            "special_ids": kit.facts.get("special_ids") or kit.tokenizer.around,
         }
 
     def assets(self, kit: Kit) -> dict[str, bytes]:
         names = stored_labels(LABELS, kit).as_file()
         return {file_name(LABELS): names} if names else {}
 
-    def notices(self, counts: Counts, kit: Kit) -> list[str]:
-        return list(kit.facts["notices"])
-
     def cut(self, kit: Kit) -> Cut:
         return Cut(size=1 << 19)
 
     def tokens_kept(self, rows: pa.Table, kit: Kit) -> np.ndarray:
         """For a sentence that is truncated, this counts the part of a word that would fit."""
-        room = self.length and max(self.length - sum(map(len, special_ids(kit))), 0)
+        room = self.length and max(self.length - sum(map(len, kit.tokenizer.around)), 0)
         return tokens_admitted([rows[IDS]], [room], self.too_long)
 
     def record_schema(self, kit: Kit) -> Schema:
-        return Schema((Feature(IDS, "int64", tokens=True), Feature(LABELS, "int64")))
+        labels = Feature(LABELS, "int64", padding=Padding(IGNORED))
+        return Schema((Feature(IDS, "int64", tokens=True), labels))
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
         before, after = kit.facts["special_ids"]

@@ -93,6 +93,7 @@ class Chunk(msgspec.Struct):
     checksum: int = 0
     digests: list[PartialDigest] = []  # its part's, on the part's last chunk
     lines: int = 0  # likewise
+    libraries: list[str] = []  # likewise: those that made its part's text
     part: int = 0
     turn: int = 0  # its place within its part
     goes_on: bool = False  # its part begins within a file, where the part before it ends

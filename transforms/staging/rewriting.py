@@ -115,7 +115,7 @@ def staying(plan: Plan, number: int) -> tuple[pa.Table, np.ndarray, np.ndarray, 
 def rewrite_shard(plan: Plan, place: int, pieces: np.ndarray) -> tuple[RewrittenShard, np.ndarray]:
     """Stages the shard with only those pieces in it, and gives where they now lie."""
     dataset = ledger_of(plan).dataset
-    old, schema, kit = dataset.manifest.shards[place], dataset.manifest.record_schema, dataset.kit
+    old, schema, kit = dataset.manifest.shards[place], dataset.schema, dataset.kit
     [stored] = (each for each in RecordSource.of(dataset, old.split).files if each.shard == old)
     container = container_class(dataset.container)(
         dataset.manifest.recipe, schema, kit, dataset.manifest.compression

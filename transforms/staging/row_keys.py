@@ -69,7 +69,7 @@ class RowKeys:
     def finish(self, batch: Batch) -> None:
         """After the last step: drops the rows whose final id or text was removed."""
         recipe = self._plan.recipe
-        if self._hashing and recipe.has_text():
+        if self._hashing and recipe.is_known_by_text():
             hashes = self.keys.row_hashes
             if not self._text_is_row:
                 hashes = hash_texts(recipe.plain_texts(batch))

@@ -51,11 +51,14 @@ def histogram(bands: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def targets(
-    held: Mapping[str, int], weights: Mapping[str, float], tokens: int | None
+    held: Mapping[str, int],
+    weights: Mapping[str, float],
+    tokens: int | None,
+    epochs: Mapping[str, float],
 ) -> dict[str, int]:
     """The tokens to take of each source, given those that it holds."""
     if not (weights or tokens):
-        return dict(held)
+        return {name: round(count * epochs.get(name, 1)) for name, count in held.items()}
     for name in weights or held:
         if not held.get(name) and (weights or not any(held.values())):
             fix = "Loosen its steps, or leave it out. --dry-run shows what each source keeps."
@@ -64,6 +67,8 @@ def targets(
     shares = {name: weight / sum(given.values()) for name, weight in given.items() if weight}
     total = tokens or min(held[name] / share for name, share in shares.items())
     wanted = {name: round(total * share) for name, share in shares.items()}
+    if not tokens and any(2 * count < held[name] for name, count in wanted.items()):
+        raise _wasteful(held, shares, wanted)
     for name, count in wanted.items():
         if count > limits.EPOCHS * held[name]:
             raise DataError(
@@ -72,6 +77,20 @@ def targets(
                 "Give it a lower weight, or the job fewer tokens.",
             )
     return wanted
+
+
+def _wasteful(
+    held: Mapping[str, int], shares: Mapping[str, float], wanted: Mapping[str, int]
+) -> DataError:
+    sizes = {name: round(held[name] / share) for name, share in shares.items()}
+    bound, lost = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
+    return DataError(
+        f"the source {bound!r} has only {held[bound]:,} tokens, so these weights would leave out "
+        f"{1 - wanted[lost] / held[lost]:.0%} of the source {lost!r}",
+        f"Choose the size: tokens = {sizes[bound]} repeats nothing, and "
+        f"tokens = {sizes[lost]} takes all of {lost!r} and {sizes[lost] / sizes[bound]:,.1f} "
+        f"epochs of {bound!r}. Or give each source epochs in place of a weight.",
+    )
 
 
 def draws(histograms: Sequence[np.ndarray], target: int) -> Iterator[Draw]:

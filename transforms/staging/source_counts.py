@@ -82,5 +82,5 @@ def epoch_notices(name: str, epochs: float) -> Iterator[str]:
     if epochs > _ADVISED_EPOCHS:
         yield (
             f"The source {name} is read for {epochs:,.2f} epochs, and past {_ADVISED_EPOCHS} a "
-            "model gains little from the same text. Lower its weight, or the job's tokens."
+            "model gains little from the same text. Take less of it."
         )

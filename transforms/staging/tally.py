@@ -52,6 +52,7 @@ class Tally:
     digests: list[PartialDigest] = field(default_factory=list)
     longest: dict[str, int] = field(default_factory=dict)
     starts: dict[str, list[int]] = field(default_factory=dict)
+    libraries: set[str] = field(default_factory=set)
     bad_chunks: list[Chunk] = field(default_factory=list)
     bad_blocks: list[str] = field(default_factory=list)
 
@@ -60,6 +61,7 @@ class Tally:
         for chunk in sorted(chunks, key=lambda chunk: chunk.number):
             self.counts += chunk.counts
             self.digests += chunk.digests
+            self.libraries.update(chunk.libraries)
             self.bad_chunks += [chunk] if chunk.rejects else []
             weight += sum(extent.weight for extent in chunk.extents.values())
             rows.update({split: extent.rows for split, extent in chunk.extents.items()})

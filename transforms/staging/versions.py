@@ -1,5 +1,6 @@
 """The versions of the code on which a build's bytes depend, for its manifest."""
 
+from collections.abc import Iterable
 from importlib.metadata import version
 
 from corpusmill import __version__
@@ -7,9 +8,9 @@ from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.transforms.tokenizers import tokenizer_class
 
 
-def versions(tokenizer: TokenizerSpec | None) -> dict[str, str]:
-    """By package: corpusmill, NumPy, whose random numbers shuffle, and the tokenizer's library."""
-    found = {"corpusmill": __version__, "numpy": version("numpy")}
-    if tokenizer and (library := tokenizer_class(tokenizer.kind).library):
-        found[library] = version(library)
-    return found
+def versions(tokenizer: TokenizerSpec | None, libraries: Iterable[str] = ()) -> dict[str, str]:
+    """By package: corpusmill, NumPy, whose random numbers shuffle, the tokenizer's library, and
+    those `libraries` that decide a row's text or fate."""
+    own = tokenizer and tokenizer_class(tokenizer.kind).library
+    names = sorted({"numpy", *filter(None, [own]), *libraries})
+    return {"corpusmill": __version__, **{name: version(name) for name in names}}

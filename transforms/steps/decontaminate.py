@@ -37,6 +37,7 @@ _loaded: dict[str, tuple[list[str], np.ndarray, Overlap]] = {}
 class Decontaminate(TextStep, RowStep):
     metavar = "INPUT[:COLUMN]"
     effort = 2
+    libraries = ("icu4py",)
 
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         super().__init__(name, argument, recipe)

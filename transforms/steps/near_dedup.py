@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.schemas.funnel import NEAR_DUPLICATE
+from corpusmill.schemas.scrambling import scramble
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.steps.dedup import job_rows
@@ -40,9 +41,14 @@ _LEAST_THINNED = 1 << 22  # bytes
 class NearDedup(TextStep, CorpusStep):
     reason = NEAR_DUPLICATE
     effort = 3
+    libraries = ("icu4py",)
 
     def annotate(self, batch: Batch, kit: Kit) -> pa.Array:
-        return _as_array(band_keys(self.recipe.plain_texts(batch)))
+        """Rows of several texts share a band only where each of their texts does."""
+        keys, *others = map(band_keys, self.recipe.sides(batch))
+        for other in others:
+            keys = scramble(keys) + other
+        return _as_array(keys)
 
     def fan_out(self, values: pa.Array, owners: np.ndarray) -> pa.Array:
         """The rows that come of one input row are not repeats of each other."""

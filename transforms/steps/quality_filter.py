@@ -3,9 +3,7 @@
 import math
 from contextlib import suppress
 
-from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import UsageError, suggest
-from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
 from corpusmill.transforms.steps.helpers import rules
@@ -13,14 +11,13 @@ from corpusmill.transforms.steps.helpers.derived import with_column
 from corpusmill.transforms.steps.helpers.text_step import TextStep, drop_text
 from corpusmill.transforms.steps.step import RowStep
 
-_UNSPACED = "rows in Chinese or another unspaced script, spared the rules made for English"
 _CLEANED = "rows that c4 took lines or citation marks from"
-_STOP_WORDS = "min_english_stop_words"
 
 
 class QualityFilter(TextStep, RowStep):
     metavar = "NAME[:KEY=VALUE,...]"
     effort = 4
+    libraries = ("icu4py", "pycld2", "stopwordsiso")
 
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         super().__init__(name, argument, recipe)
@@ -28,11 +25,12 @@ class QualityFilter(TextStep, RowStep):
         if self._filter not in (names := [*rules.RULES, "web"]):
             fix = f"{suggest(self._filter, names)}Give one of {', '.join(names)} to each --filter."
             raise UsageError(f"there is no filter {self._filter!r}", fix)
-        self._settings = rules.defaults(self._filter)
+        self._settings: dict[str, float | None] = {}
+        keys = rules.defaults(self._filter)
         for pair in filter(str.strip, pairs.split(",")):
             key, _, value = (each.strip() for each in pair.partition("="))
-            if (key := key.replace("-", "_")) not in self._settings:
-                fix = f"{suggest(key, self._settings)}Its keys are {', '.join(self._settings)}."
+            if (key := key.replace("-", "_")) not in keys:
+                fix = f"{suggest(key, keys)}Its keys are {', '.join(keys)}."
                 raise UsageError(f"the filter {self._filter} has no key {key!r}", fix)
             self._settings[key] = _threshold(key, value)
         # c4 rewrites the text where that is one column, and is not stored as part of another.
@@ -48,21 +46,11 @@ class QualityFilter(TextStep, RowStep):
         verdicts = rules.judge(texts, self._filter, self._settings)
         for row, (reason, figure) in verdicts.dropped.items():
             drop_text(batch, row, reason, figure, texts[row])
-        batch.counts.note(_UNSPACED, len(verdicts.exempt))
         if self._column is None or verdicts.texts == texts:
             return batch
         changed = {row for row, text in enumerate(texts) if text != verdicts.texts[row]}
         batch.counts.note(_CLEANED, len(changed - verdicts.dropped.keys()))
         return with_column(batch, self._column, verdicts.texts)
-
-    def notices(self, counts: Counts) -> list[str]:
-        foreign = counts.rows_dropped.get(f"gopher-quality: {_STOP_WORDS}", 0)
-        if not self._settings.get(_STOP_WORDS) or foreign <= counts.rows_written / 4:
-            return []
-        return [
-            f"{plural(foreign, 'row')} went for having too few English stop words. "
-            f"To keep other languages: --filter {self._filter}:{_STOP_WORDS}=off."
-        ]
 
 
 def _threshold(key: str, value: str) -> float | None:

@@ -34,6 +34,7 @@ class Step:
 
     metavar: ClassVar[str | None] = None  # of the flag's argument; None where it takes none
     effort: ClassVar[int] = 0  # its work for each byte, beside lm's 1
+    libraries: ClassVar[tuple[str, ...]] = ()  # those that decide a row's fate, for the manifest
 
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         """Parses the argument, and raises UsageError where it is wrong. It reads no file."""

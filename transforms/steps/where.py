@@ -13,6 +13,7 @@ from corpusmill.transforms.steps.step import RowStep
 
 class Where(RowStep):
     metavar = "EXPR"
+    libraries = ("duckdb",)
 
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         super().__init__(name, argument, recipe)

@@ -69,7 +69,10 @@ def fetch_tokenizer(
 def load_tokenizer(spec: "TokenizerSpec", assets: Mapping[str, bytes]) -> "Tokenizer":
     cls = tokenizer_class(spec.kind)
     try:
-        return cls(spec.settings, assets)
+        tokenizer = cls(spec.settings, assets)
+        for side in "opening", "closing":
+            setattr(tokenizer, side, tuple(map(int, spec.settings.get(side, ()))))
+        return tokenizer
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(
             f"the {spec.kind} tokenizer's files or settings are missing or damaged: {error}",

@@ -1,5 +1,7 @@
 """GPT-2's vocab.json and merges.txt. They are stored as the tokenizer.json that does the same."""
 
+from typing import Any
+
 import orjson
 
 from corpusmill.schemas.errors import DataError
@@ -7,9 +9,10 @@ from corpusmill.transforms.tokenizers.helpers import model_config
 from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, lines_of
 from corpusmill.transforms.tokenizers.huggingface import HuggingFace
 
-_GPT2 = dict.fromkeys(("eos_token", "unk_token"), "<|endoftext|>")
-_ROBERTA = {f"{role}_token": f"<{role}>" for role in ("unk", "pad", "mask")}
+_GPT2: dict[str, Any] = dict.fromkeys(("eos_token", "unk_token"), "<|endoftext|>")
+_ROBERTA: dict[str, Any] = {f"{role}_token": f"<{role}>" for role in ("unk", "pad", "mask")}
 _ROBERTA |= {"bos_token": "<s>", "eos_token": "</s>"}
+_ROBERTA |= {"add_bos_token": True, "add_eos_token": True}
 _DEFAULTS = dict.fromkeys(("roberta", "bart", "longformer"), _ROBERTA)
 _DEFAULTS |= dict.fromkeys(("gpt2", "gptneo", "gptj", "opt"), _GPT2)
 

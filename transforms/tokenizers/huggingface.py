@@ -53,6 +53,8 @@ class HuggingFace(Tokenizer):
         assets = {_ASSET: _with_config(data, config, options.parse_special_tokens)}
         draft = cls({**settings, "size": 0}, assets)
         settings |= {"size": len(draft.pieces()), **draft._special_ids(request, config)}
+        around = special.around_text(draft._json.get("post_processor"))
+        settings |= draft._around_text(config) if around is None else around
         if options.eos_token is not None:
             settings["eos"] = special.chosen_eos(options.eos_token, draft.token_id)
         return settings, assets
@@ -70,6 +72,14 @@ class HuggingFace(Tokenizer):
         unknown = model.get("unk_token")
         found["unk"] = model.get("unk_id") if unknown is None else self.token_id(unknown)
         return {role: number for role, number in found.items() if number is not None}
+
+    def _around_text(self, config: dict[str, Any]) -> dict[str, Any]:
+        """Where the file has no say in it, as a bare vocabulary has not."""
+        opening, closing = (
+            [self._named_in(config, role)] if config.get(f"add_{role}_token") else []
+            for role in ("bos", "eos")
+        )
+        return special.as_settings(opening, closing)
 
     def _named_in(self, config: dict[str, Any], role: str) -> int | None:
         token, number = config.get(f"{role}_token"), config.get(f"{role}_token_id")

@@ -67,6 +67,12 @@ class SentencePiece(Tokenizer):
         if options.eos_token is not None:
             roles["eos"] = special.chosen_eos(options.eos_token, whole.token_id)
         settings |= roles
+        # A bare model's own library puts nothing around a text.
+        opens = config.get("add_bos_token", family not in ("", *_T5)) and own._model.bos_id() >= 0
+        closes = family in _T5 or config.get("add_eos_token")
+        settings |= special.as_settings(
+            [own._model.bos_id()] * bool(opens), [own.eos] * bool(closes)
+        )
         if new and (options.parse_special_tokens or any(settings[r] >= own.size for r in roles)):
             settings["added"] = new
         marked = [own.token_id(token["content"]) for token in added if token["special"]]

@@ -31,6 +31,9 @@ class Tokenizer(ABC):
     eos: int | None = None
     unk: int | None = None
     pad: int | None = None
+    # The special ids that its own files put around a text: its settings of the same names.
+    opening: tuple[int, ...] = ()
+    closing: tuple[int, ...] = ()
     # How --tokenizer chooses it: as KIND, as KIND:PATH, or as a file that it `recognises`.
     named_by: ClassVar[Literal["name", "prefix", "file"]] = "name"
     takes: ClassVar[tuple[str, ...]] = ()  # the `TokenizerOptions` that suit it
@@ -127,6 +130,23 @@ class Tokenizer(ABC):
         self._note_losses(texts, counts)
         return lists.from_offsets(both.flatten(), lists.offsets(both)[::2].copy())
 
+    def encode_continued(
+        self, prompts: Sequence[str], answers: Sequence[Sequence[str]], counts: Counts | None = None
+    ) -> list[pa.LargeListArray]:
+        """The prompts' tokens, and those of each list of answers that carry on from them.
+
+        A model meets a prompt and its answer as one text. So that text is encoded, and is cut where
+        it first differs from the prompt alone, as when a last space joins the answer's first word.
+        """
+        own = self.encode(prompts, counts)
+        if self.splits_words:
+            return [own, *(self.encode(each, counts) for each in answers)]
+        wholes = [self.encode(list(map(str.__add__, prompts, each))) for each in answers]
+        for each in answers:
+            self._note_losses(each, counts)
+        shared = np.min([lists.shared_start(own, whole) for whole in wholes], axis=0)
+        return [lists.sliced(own, 0, shared), *(lists.sliced(x, shared) for x in wholes)]
+
     def decode_after(self, before: pa.LargeListArray, ids: pa.LargeListArray) -> pa.Array:
         """As `decode`, for what `encode_after` gave: a space at the start is the text's own."""
         if self.tokenize_unspaced is None:
@@ -173,6 +193,15 @@ class Tokenizer(ABC):
     def losses(self, texts: Sequence[str]) -> dict[str, int]:
         """Characters that `encode` leaves out, though a user may not expect it, by a phrase."""
         return {}
+
+    @property
+    def around(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return self.opening, self.closing
+
+    @property
+    def padding(self) -> int:
+        """The id that fills a batch."""
+        return next((each for each in (self.pad, self.eos) if each is not None), 0)
 
     @property
     def id_type(self) -> type[np.unsignedinteger]:

@@ -6,6 +6,7 @@ import orjson
 
 from corpusmill.transforms.tokenizers.helpers import model_config
 from corpusmill.transforms.tokenizers.helpers.request import Fetched, Request, lines_of
+from corpusmill.transforms.tokenizers.helpers.special import as_settings
 from corpusmill.transforms.tokenizers.huggingface import HuggingFace
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
@@ -43,4 +44,7 @@ class WordPiece(HuggingFace):
             ordinary = "".join([piece for piece in pieces if piece[0:1] not in "[<"])
             file["normalizer"]["lowercase"] = not re.search("[A-Z]", ordinary)
             config |= {"do_lower_case": True} if request.options.lowercase else {}
-            return cls._configured(request, orjson.dumps(file), config)
+            settings, assets = cls._configured(request, orjson.dumps(file), config)
+            ends = (config.get(f"{x}_token") or f"[{x.upper()}]" for x in ("cls", "sep"))
+            first, last = (ids.get(model_config.added_token(each)["content"]) for each in ends)
+            return settings | as_settings([first], [last]), assets

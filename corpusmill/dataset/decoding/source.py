@@ -31,6 +31,7 @@ class Source:
     recipe_name: str | None = None
     survey: Survey | None = None  # of other people's files, as far as they were sampled
     notices: tuple[str, ...] = ()
+    texts: frozenset[str] = frozenset()  # the features of bytes that are UTF-8 in every record
 
     @classmethod
     def open(

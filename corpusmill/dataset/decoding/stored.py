@@ -36,8 +36,16 @@ def fixed_columns(records: Records, batch: Payloads, source: Source) -> pa.Table
             import pyarrow.compute as pc
 
             column = pc.list_element(column, 0) if column.null_count else column.flatten()
+        if feature.name in source.texts and not feature.raw:
+            column = column.cast(_as_text(column.type))
         columns[feature.key if feature.name in columns else feature.name] = column
     return _table(columns, len(batch))
+
+
+def _as_text(kind: pa.DataType) -> pa.DataType:
+    return (
+        pa.large_list(_as_text(kind.value_type)) if pa.types.is_nested(kind) else pa.large_string()
+    )
 
 
 def text_schema(source: Source) -> Schema:

@@ -41,7 +41,7 @@ def load(
     Args:
         path: A dataset's folder, or files, folders and globs; local, s3:// or gs://.
         split: None reads every split.
-        batch_size: Records in a batch. Lists are padded to the longest in the batch.
+        batch_size: Records in a batch. Lists are padded to the longest, and ids get NAME_mask.
         shuffle: Records in the shuffle buffer. Shards are then read side by side.
         seed: Fixes the shuffled order, which still differs from epoch to epoch.
         epochs: None repeats forever.
@@ -50,7 +50,7 @@ def load(
         ragged: Gives lists as RaggedTensors, in place of padding them.
         features: The features to give, in place of all.
         scan_all: Infers the features of large foreign files from every record, not a sample.
-        pad_value: What pads the lists of ids, or a value by feature. The default is 0.
+        pad_value: What pads the lists of ids, or a value by feature (default: each one's own).
         shard: (rank, world_size): this host's own share of the records.
         build: Pins a dataset as it stood after this build, from 1.
     """

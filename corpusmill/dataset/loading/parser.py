@@ -24,7 +24,10 @@ class Parser:
 
     def one(self, payload: tf.Tensor) -> Tensors:
         batch = self.batch(tf.expand_dims(payload, 0))
-        return batch if self.schema.sparse else {name: each[0] for name, each in batch.items()}
+        unpadded = [x.mask for x in self.selection.outputs if not (x.pad_to or x.stores_padding)]
+        if self.schema.sparse:
+            return batch
+        return {name: each[0] for name, each in batch.items() if name not in unpadded}
 
     def batch(self, payloads: tf.Tensor) -> Tensors:
         parsed, steps = self._parse(payloads)
@@ -34,6 +37,9 @@ class Parser:
         for output in self.selection.outputs:
             key = output.feature.key
             out[output.name] = self._shaped(output, parsed, steps.get(key))
+            padded = output.pad_to or output.stores_padding or (output.varies and not self.ragged)
+            if output.mask and padded:
+                out[output.mask] = _mask(output, out[output.name], parsed, steps.get(key))
             if output.present:
                 sizes = steps[key] if key in steps else parsed[key].row_lengths()
                 out[output.present] = sizes > 0
@@ -64,7 +70,9 @@ class Parser:
                 return tf.io.FixedLenFeature([], dtype)
             if feature.length is not None:
                 return tf.io.FixedLenFeature([feature.length], dtype)
-            if self.schema.proto == "example" and not (self.ragged or self.schema.sparse):
+            if self.schema.proto == "example" and not (
+                self.ragged or self.schema.sparse or feature.tokens
+            ):
                 padding = self._padding.get(feature.key)
                 return tf.io.FixedLenSequenceFeature([], dtype, True, padding)
         return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
@@ -102,6 +110,25 @@ class Parser:
             if output.present:
                 out[output.present] = parsed[output.feature.key].row_lengths() > 0
         return out
+
+
+def _mask(output: Output, ids: tf.Tensor, parsed: Tensors, steps: tf.Tensor | None) -> tf.Tensor:
+    """0 on the padding, whether the records hold it or the batch adds it."""
+    stored, padding = parsed[output.feature.key], output.feature.padding
+    if steps is not None or isinstance(stored, tf.RaggedTensor):
+        real = tf.sequence_mask(stored.row_lengths() if steps is None else steps, tf.shape(ids)[1])
+    elif padding and padding.zero_in:
+        real = parsed[padding.zero_in] != 0
+    elif padding and padding.stored:
+        alike = stored == padding.repeats
+        repeated = alike & tf.pad(alike[:, :-1], [[0, 0], [1, 0]])
+        if padding.opens:
+            repeated &= tf.pad(alike[:, 1:], [[0, 0], [0, 1]], constant_values=True)
+        real = ~repeated
+    else:
+        real = tf.ones_like(stored, tf.bool)
+    added = tf.shape(ids)[1] - tf.shape(real)[1]
+    return tf.ensure_shape(tf.pad(tf.cast(real, tf.int64), [[0, 0], [0, added]]), ids.shape)
 
 
 def _pad(value: tf.Tensor, output: Output, length: int) -> tf.Tensor:

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.readers.archive import DESCRIPTIONS
 from tests import jobs
 from tests.transforms.readers import reading as r
 

@@ -38,14 +38,15 @@ def test_a_punctuation_mark_is_a_word(text, words):
     assert written_words([text]).lengths.tolist() == list(map(len, words))
 
 
-def test_plain_words_ignore_case_accents_punctuation_and_width():
-    def hashes(text, numbers=True):
-        return plain_words([text], numbers=numbers).hashes.tolist()
+def test_plain_words_ignore_case_accents_punctuation_and_width_and_no_vowel():
+    def hashes(text, **options):
+        return plain_words([text], **options).hashes.tolist()
 
-    assert hashes("Café—ＯＦﬁCE,\0 “hy\xadphen”! 中文") == hashes("cafe office hyphen 中 文")
-    assert len(set(hashes("cafe face 中 文 한국 한글"))) == 6
-    assert hashes("pay 1,250.75 now") != hashes("pay 3 now")
-    assert hashes("pay 1,250.75 now", False) == hashes("pay 3 now", False)
+    assert hashes("Café—ＯＦﬁCE,\0 “hy\xadphen”! ёж ά") == hashes("cafe office hyphen еж α")
+    assert hashes("我们喜欢磨坊 สวัสดีครับ") == hashes("我们 喜欢 磨坊 สวัสดี ครับ")
+    assert len(set(hashes("cafe face 한국 한글 मेल मूल ปา ป่า かき かぎ 12 13"))) == 12
+    sums = [tuple(hashes(f"is 12 {sign} 7", operators=True)) for sign in "+-*/,"]
+    assert len(set(sums)) == 5 and hashes("well-known", operators=True) == hashes("well known")
 
 
 @given(st.lists(st.text(), max_size=5))
@@ -104,13 +105,13 @@ def test_clusters_are_scipys_components(pairs):
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=50))
 def test_thinned_pairs_give_the_same_clusters_with_train_and_without(pairs):
     rows = np.array(pairs, np.int64).reshape(-1, 2)
-    ranks = rows | near_dedup._TRAIN * (rows % 3 == 0)
+    ranks = rows | near_dedup.TRAINED * (rows % 3 == 0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(near_dedup, "_LEAST_THINNED", 64)
         [[(_, data)]] = near_dedup.thin_pairs(("0", map(bytes, np.array_split(ranks, 7))))
     thinned = np.frombuffer(data, np.int64).reshape(-1, 2)
     assert len(thinned) <= len(ranks)
-    for least_left_out in near_dedup._TRAIN, near_dedup._NEW:
+    for least_left_out in near_dedup.TRAINED, near_dedup.NEW:
         before, after = (each[each.max(axis=1) < least_left_out] for each in (ranks, thinned))
         assert clusters.followers(after).tolist() == clusters.followers(before).tolist()
 
@@ -121,4 +122,4 @@ def test_the_hashes_that_datasets_store_do_not_change():
         [11632145251036164362, 15792148559526373649],
         [12173980967927456418, 459736855497585584],
     ]
-    assert plain_words([text], numbers=True).ngrams(12)[1][0] == 17000980700827022942
+    assert plain_words([text]).ngrams(12)[1][0] == 17000980700827022942

@@ -23,12 +23,13 @@ class Documents:
 
     tokenizer: Tokenizer
     eos: int
-    bos: int | None = None
+    opening: tuple[int, ...] = ()
     paired: bool = False
+    cut: bool = False  # each is one segment, and has no end-of-text id if it was cut
 
     def of_span(self, span: Span, packer: Packer) -> Iterator[pa.Table]:
         unpadded = packer.unpack if packer.packing == "best-fit" else packer.stored
-        if not span.ordered:
+        if self.cut or not span.ordered:
             for found in map(unpadded, span.records):
                 ends = np.union1d(np.flatnonzero(found.ids == self.eos) + 1, found.bounds[1:])
                 yield self.decode(found, ends)
@@ -50,8 +51,12 @@ class Documents:
             if len(matrix) == 1 and (step or sum(each.size for each in held) > _HELD):
                 ids, held = np.concatenate(held, axis=1)[0], []
                 if step is None:
-                    step, ids = self.tokenizer.decoder(), ids[int(ids[0] == self.bos) :]
+                    step, ids = self.tokenizer.decoder(), self._after_opening(ids)
                 yield text_rows([step(ids, False)], more=True)
+
+    def _after_opening(self, ids: np.ndarray) -> np.ndarray:
+        count = len(self.opening)
+        return ids[count:] if tuple(ids[:count]) == self.opening else ids
 
     def _own(self, span: Span, unpadded: Callable[[Records], np.ndarray]) -> Iterator[np.ndarray]:
         """The documents that start in the span. The last id is always an end-of-text."""
@@ -79,8 +84,12 @@ class Documents:
 
     def _decoded(self, matrix: np.ndarray, ends: np.ndarray) -> pa.Table:
         ids, bounds = matrix[0], np.concatenate([[0], ends])
-        firsts, lasts = bounds[:-1], ends - 1
-        added = np.union1d(firsts[ids[firsts] == self.bos], lasts[ids[lasts] == self.eos])
+        added, starts, stops = (ends - 1)[ids[ends - 1] == self.eos], bounds[:-1], ends
+        for number in self.opening:
+            opened = starts < stops
+            opened[opened] = ids[starts[opened]] == number
+            added = np.union1d(added, starts[opened])
+            starts, stops = starts[opened] + 1, stops[opened]
         text = np.ones(len(ids), bool)
         text[added] = False
         sizes = np.diff(bounds - np.searchsorted(added, bounds))

@@ -9,7 +9,7 @@ import numpy as np
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import PADDING
-from corpusmill.schemas.schema import Feature, Records
+from corpusmill.schemas.schema import Feature, Padding, Records
 from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers.sequences import Sequences
 from corpusmill.transforms.recipes.recipe import misfit
@@ -28,12 +28,19 @@ class Packer:
     padding: int = 0
     masked: bool = False
 
-    def features(self) -> tuple[Feature, ...]:
+    def features(self, batch_padding: int = 0, *, opens: bool = False) -> tuple[Feature, ...]:
+        """`opens` says that the id which pads the windows begins each text too."""
         names = [self.feature, *[LOSS_MASK] * self.masked]
         if self.packing == "best-fit":
             names += [self._segment_ids, self._positions]
         length = None if self.packing == "none" else self.length
-        return tuple(Feature(name, "int64", length, tokens=name == self.feature) for name in names)
+        padding = {
+            "none": Padding(batch_padding),
+            "best-fit": Padding(batch_padding, zero_in=self._segment_ids),
+            "concat": Padding(batch_padding, repeats=self.padding, opens=opens or None),
+        }[self.packing]
+        ids = Feature(self.feature, "int64", length, tokens=True, padding=padding)
+        return ids, *(Feature(name, "int64", length) for name in names[1:])
 
     @property
     def _segment_ids(self) -> str:
@@ -65,9 +72,9 @@ class Packer:
         offset = lists.spans(np.zeros_like(counts), counts) * self.length
         size = np.minimum(sizes[row] - offset, self.length)
         record, start = np.divmod(best_fit(sizes, self.length)[row] + offset, self.length)
-        added = sequences.opening * (offset == 0) + sequences.closing * (
-            offset + size == sizes[row]
-        )
+        closing = np.broadcast_to(sequences.closing, len(sizes))[row]
+        added = np.clip(sequences.opening - offset, 0, size)
+        added += np.clip(offset + size - (sizes[row] - closing), 0, size)
         pieces = Placement(row, record, start, size, offset, size - added)
         return pieces.take(np.argsort(record * self.length + start))
 

@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import TRUNCATED, Counts
+from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.recipes.block import Block
+from corpusmill.transforms.recipes.recipe import Kit
 
 TOO_LONG, UNTRAINED = "too long", "no trained token"  # reasons for a drop
 TRUNCATED_ROWS = "truncated rows"  # a note
@@ -25,9 +27,9 @@ class Sequences:
     sizes: np.ndarray
     ids: np.ndarray
     mask: np.ndarray | None = None  # the loss mask, beside `ids`
-    # The special ids that `framed` put before and after each. They are not counted as tokens.
+    # How many special ids `framed` put before and after each. They are not counted as tokens.
     opening: int = 0
-    closing: int = 0
+    closing: np.ndarray | int = 0  # one for each list, where some were cut
 
     @classmethod
     def of(cls, ids: Lists, mask: Lists | None = None) -> Self:
@@ -56,36 +58,59 @@ class Sequences:
 
     def framed(
         self,
-        bos: int | None,
-        eos: int | None,
+        opening: Sequence[int],
+        closing: Sequence[int],
         begins: np.ndarray | bool = True,
         ends: np.ndarray | bool = True,
     ) -> Self:
-        """With `bos` before each list that begins a text, and `eos` after each that ends one.
+        """With `opening` before each list that begins a text, and `closing` after each that ends.
 
-        The mask is 0 on `bos`, and on `eos` it is that of the token before.
+        The mask is 0 on the opening ids, and on the closing ones it is that of the token before.
         """
-        opened = np.broadcast_to(begins & (bos is not None), len(self))
-        closed = np.broadcast_to(ends & (eos is not None), len(self))
-        sizes = self.sizes + opened + closed
+        if not opening and not closing:
+            return self
+        opened, closed = (np.broadcast_to(each, len(self)) for each in (begins, ends))
+        sizes = self.sizes + opened * len(opening) + closed * len(closing)
         bounds = lists.bounds_of(sizes)
-        firsts, lasts = bounds[:-1][opened], bounds[1:][closed] - 1
+        firsts = bounds[:-1][opened, None] + np.arange(len(opening))
+        lasts = bounds[1:][closed, None] + np.arange(-len(closing), 0)
         own = np.ones(bounds[-1], bool)
         own[firsts] = own[lasts] = False
-        dtype = np.promote_types(self.ids.dtype, np.min_scalar_type(max(bos or 0, eos or 0)))
+        dtype = np.promote_types(self.ids.dtype, np.min_scalar_type(max([*opening, *closing])))
         ids, mask = np.empty(len(own), dtype), None
-        ids[own], ids[firsts], ids[lasts] = self.ids, bos or 0, eos or 0
+        ids[own], ids[firsts], ids[lasts] = self.ids, opening, closing
         if self.mask is not None:
             mask = np.zeros(len(own), np.uint8)
             mask[own] = self.mask
-            mask[lasts] = mask[lasts - 1]
-        return type(self)(self.rows, sizes, ids, mask, int(bos is not None), int(eos is not None))
+            mask[lasts] = mask[lasts[:, :1] - 1]
+        return type(self)(self.rows, sizes, ids, mask, len(opening), len(closing))
+
+    def unframed(
+        self,
+        opening: Sequence[int],
+        closing: Sequence[int],
+        begins: np.ndarray | bool = True,
+        ends: np.ndarray | bool = True,
+    ) -> Self:
+        """Without those ids, where a list begins or ends with them."""
+        bounds, every = self.bounds, np.arange(len(self))
+        closed = len(closing) * (ends & self._holds(closing, bounds[1:] - len(closing), self.sizes))
+        opened = len(opening) * (begins & self._holds(opening, bounds[:-1], self.sizes - closed))
+        if not (closed.any() or opened.any()):
+            return self
+        return self.sliced(every, opened, self.sizes - opened - closed)
+
+    def _holds(self, ids: Sequence[int], starts: np.ndarray, rooms: np.ndarray) -> np.ndarray:
+        found = rooms >= len(ids)
+        found[found] = (self.ids[starts[found, None] + np.arange(len(ids))] == ids).all(axis=1)
+        return found
 
     def sliced(self, which: np.ndarray, offsets: np.ndarray | int, sizes: np.ndarray) -> Self:
         """So many ids of each of those lists, from an offset in it."""
         places = lists.spans(self.bounds[which] + offsets, sizes)
         mask = None if self.mask is None else self.mask[places]
-        return replace(self, rows=self.rows[which], sizes=sizes, ids=self.ids[places], mask=mask)
+        closing = self.closing[which] if isinstance(self.closing, np.ndarray) else self.closing
+        return type(self)(self.rows[which], sizes, self.ids[places], mask, self.opening, closing)
 
     def take(self, which: np.ndarray) -> Self:
         return self.sliced(which, 0, self.sizes[which])
@@ -93,14 +118,15 @@ class Sequences:
     def where(self, keep: np.ndarray) -> Self:
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
-    def truncated(self, length: int | None) -> Self:
-        """A list that is cut keeps its closing id."""
+    def truncated(self, length: int | None, *, trained: bool) -> Self:
+        """A list that is cut keeps its closing ids, unless a model would learn to stop there."""
         if length is None or self.sizes.max(initial=0) <= length:
             return self
         sizes = np.minimum(self.sizes, length)
-        cut = lists.spans(self.bounds[:-1] + sizes - self.closing, self.sizes - sizes)
+        closing = self.closing * (sizes == self.sizes) if trained else self.closing
+        cut = lists.spans(self.bounds[:-1] + sizes - closing, self.sizes - sizes)
         mask = None if self.mask is None else np.delete(self.mask, cut)
-        return replace(self, sizes=sizes, ids=np.delete(self.ids, cut), mask=mask)
+        return replace(self, sizes=sizes, ids=np.delete(self.ids, cut), mask=mask, closing=closing)
 
     def trained(self) -> np.ndarray:
         """Which lists have a token to learn, other than their closing id."""
@@ -115,16 +141,21 @@ def admit(
     sides: Sequence[Sequences],
     lengths: Sequence[int | None],
     too_long: str | None = "truncate",
+    *,
+    generated: bool = True,
 ) -> list[Sequences]:
     """What is to be written of rows that have a list on each side, with a length for each side.
 
     Rejected rows are left out. Those that are too long are truncated or dropped, and those with
     no token to train on are dropped. Everything but the written rows and tokens is counted.
+    With `generated`, the last side is a text that the model learns to write.
     """
     rows = sides[0].rows
-    cut = [side.truncated(length) for side, length in zip(sides, lengths, strict=True)]
+    pairs = zip(sides, lengths, strict=True)
+    cut = [side.truncated(n, trained=generated and side is sides[-1]) for side, n in pairs]
     read, kept = (np.sum([side.tokens for side in each], axis=0) for each in (sides, cut))
-    stays, long = block.sound()[rows], kept < read
+    stays = block.sound()[rows]
+    long = np.any([a.sizes < b.sizes for a, b in zip(cut, sides, strict=True)], axis=0)
     untrained = ~np.all([side.trained() for side in cut], axis=0)
     for reason, goes in (TOO_LONG, long & (too_long == "drop")), (UNTRAINED, untrained):
         block.drop(rows[stays & goes], reason, tokens=read[stays & goes].sum())
@@ -138,12 +169,36 @@ def admit(
 
 
 def tokens_admitted(
-    sides: Sequence[Lists], rooms: Sequence[int | None], too_long: str | None = "truncate"
+    sides: Sequence[Lists],
+    rooms: Sequence[int | None],
+    too_long: str | None = "truncate",
+    spare: int = 0,
 ) -> np.ndarray:
-    """The tokens of each row that `admit` keeps, given the room for them on each side."""
+    """The tokens of each row that `admit` keeps, given the room for them on each side.
+
+    A last side that is cut gains the `spare` places of its closing ids.
+    """
     read = [lists.lengths(side) for side in sides]
-    kept = np.sum([sizes.clip(0, room) for sizes, room in zip(read, rooms, strict=True)], axis=0)
-    return np.where((kept < sum(read)) & (too_long == "drop"), 0, kept)
+    fitting = [sizes.clip(0, room) for sizes, room in zip(read, rooms, strict=True)]
+    kept = np.sum(fitting, axis=0)
+    if too_long == "drop":
+        return np.where(kept < sum(read), 0, kept)
+    return kept + np.minimum(read[-1] - fitting[-1], spare)
+
+
+def bare(tokens: Lists, kit: Kit, opening: Sequence[int], closing: Sequence[int]) -> Lists:
+    """Tokens without the special ones that the text itself spelt, which would then come twice."""
+    if kit.tokenizer.splits_words or not (
+        kit.spec and kit.spec.settings.get("parse_special_tokens")
+    ):
+        return tokens
+    return Sequences.of(tokens).unframed(opening, closing).as_lists()
+
+
+def check_room(length: int | None, opening: Sequence[int], closing: Sequence[int]) -> None:
+    if length and length <= (specials := len(opening) + len(closing)):
+        what = "--length leaves no room between the special tokens"
+        raise UsageError(what, f"Give {specials + 1} or more.")
 
 
 def too_long_notices(counts: Counts, noun: str, length: str) -> list[str]:

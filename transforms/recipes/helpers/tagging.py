@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,7 +15,6 @@ from corpusmill.schemas.strings import as_strings
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers.columns import ABSENT, dig
-from corpusmill.transforms.recipes.recipe import Kit
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 NO_PIECE = "words with no piece, written as unknown"
@@ -86,29 +84,3 @@ def decode_words(pieces: pa.LargeListArray, tokenizer: Tokenizer) -> pa.Array:
     # WordPiece cuts at punctuation, and puts spaces there that the word did not have.
     apart = tokenizer.token_id("##s") is not None and not tokenizer.splits_words
     return pc.replace_substring_regex(words, " " if apart else "^ ", "")
-
-
-def special_ids(kit: Kit) -> tuple[list[int], list[int]]:
-    """The ids that the model has before one text, and after it."""
-    tokenizer = kit.tokenizer
-    file = orjson.loads(kit.assets.get("tokenizer.json", b"{}"))
-    processor = file.get("post_processor") or {}
-    for step in processor.get("processors") or [processor]:
-        if "cls" in step:
-            return [step["cls"][1]], [step["sep"][1]]
-        if "single" in step:
-            sides: tuple[list[int], list[int]] = ([], [])
-            place = next(n for n, item in enumerate(step["single"]) if "Sequence" in item)
-            for n, item in enumerate(step["single"]):
-                if n != place:
-                    sides[n > place].extend(
-                        step["special_tokens"][item["SpecialToken"]["id"]]["ids"]
-                    )
-            return sides
-    # A bare vocabulary does not say. Its tokens tell BERT's family from RoBERTa's and T5's.
-    bare = kit.spec is not None and kit.spec.kind != "huggingface" and not tokenizer.splits_words
-    for names in [("[CLS]", "[SEP]"), ("<s>", "</s>")] if bare else []:
-        first, last = map(tokenizer.token_id, names)
-        if last is not None:
-            return [] if first is None else [first], [last]
-    return [], []

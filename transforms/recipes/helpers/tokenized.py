@@ -1,5 +1,6 @@
 """lm --ids and --mask: rows that are tokenized already."""
 
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -29,13 +30,10 @@ def read_tokenized(batch: Batch, ids: str, mask: str | None, vocabulary: int) ->
     )
 
 
-def unframed(found: Sequences, bos: int | None, eos: int) -> tuple[Sequences, np.ndarray]:
-    """Without a first `bos` and a last `eos`; and the mask of each list's last id as it came."""
-    bounds, ids = found.bounds, np.append(found.ids, 0)
-    closed = (found.sizes > 0) & (ids[bounds[1:] - 1] == eos)
-    opened = (found.sizes > closed) & (ids[bounds[:-1]] == bos)
-    last = closed if found.mask is None else np.append(found.mask, 0)[bounds[1:] - 1] > 0
-    return found.sliced(found.rows, opened, found.sizes - opened - closed), last
+def unframed(found: Sequences, opening: Sequence[int], eos: int) -> tuple[Sequences, np.ndarray]:
+    """Without the special ids; and the mask of each list's last id as it came."""
+    last = np.append(found.ids == eos if found.mask is None else found.mask, 0)
+    return found.unframed(opening, [eos]), (found.sizes > 0) & (last[found.bounds[1:] - 1] > 0)
 
 
 def _read(batch: Batch, rows: list[Any], column: str, below: int, fix: str) -> list[list[int]]:

@@ -71,7 +71,7 @@ class _Derived(Batch):
         super().__init__(source.lines[rows])
         self._source, self._rows, self._made = source, rows, made
         _inherit(self, source, rows)
-        self.form = source.form
+        self.form, self.listed = source.form, source.listed
         self.plain = source.plain and set(made) <= {"text"}
         self.delimiter = getattr(source, "delimiter", None)
         for new, old in self._among(source.dropped):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import combinations
 from typing import Any
@@ -25,6 +26,10 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "threads": 1,
 }
+# DuckDB's own hash changes between its versions, which would change a sample.
+_HASH = """CREATE MACRO hash(a) AS ('0x' || md5(concat(a))[:16])::UBIGINT,
+    (a, b) AS ('0x' || md5(concat(a, chr(0), b))[:16])::UBIGINT,
+    (a, b, c) AS ('0x' || md5(concat(a, chr(0), b, chr(0), c))[:16])::UBIGINT"""
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _UNREPEATABLE = {"age", "current_setting", "version", "stats", "current_localtime"}
@@ -40,6 +45,13 @@ class Expression:
         self._check_repeatable(tree)
         bound = {name for node in _nodes(tree, "LAMBDA") for name in _names(node["lhs"])}
         self.columns = list({n.lower(): n for n in _names(tree) if n not in bound}.values())
+        functions = {node["function_name"].lower() for node in _nodes(tree, "FUNCTION")}
+        # Whether || may make NULL of it all, where nothing says that NULL is meant.
+        self.joins_strictly = "||" in functions and not (
+            "nullif" in functions or any(_nodes(tree, "CASE"))
+        )
+        extracts = (x for x in _nodes(tree, "OPERATOR") if x["type"].startswith("ARRAY_"))
+        self._indexed = {_bare(node["children"][0]) for node in extracts if node.get("children")}
         self._beside_numbers: set[str] = set()
         self._ordered: list[set[str]] = []
         for node in _nodes(tree, "COMPARISON", "BETWEEN", "OPERATOR"):
@@ -63,8 +75,10 @@ class Expression:
             self.check(batch)
         found = {name: values_of(batch, name) for name in self.columns}
         given = {n: [None] * len(batch) if v is None else v for n, v in found.items()}
-        everyone = np.arange(len(batch))
-        pieces = list(self._compute(batch, given, everyone, f"({self._sql}\n){cast}"))
+        everyone, sql = np.arange(len(batch)), f"({self._sql}\n){cast}"
+        if batch.listed:
+            given = self._with_single_values(given, sql)
+        pieces = list(self._compute(batch, given, everyone, sql))
         if len(pieces) == 1 and len(pieces[0][0]) == len(batch):
             return pieces[0][1]
         values: list[Any] = [None] * len(batch)
@@ -72,6 +86,42 @@ class Expression:
             for row, value in zip(rows.tolist(), as_list(computed), strict=True):
                 values[row] = value
         return values
+
+    def _with_single_values(self, given: dict[str, Values], sql: str) -> dict[str, Values]:
+        """A TFRecord holds each value in a list. A lone one is that value, and UTF-8 is text.
+
+        A feature stays a list where the expression indexes it, or needs a list.
+        """
+        plain = {
+            name: x
+            for name, x in given.items()
+            if name.lower() not in self._indexed
+            and not isinstance(x, list)
+            and _is_flat_list(x.type)
+        }
+        rows = {
+            name: [row and list(map(_as_text, row)) for row in as_list(x)]
+            for name, x in plain.items()
+        }
+        types = {
+            name: pa.array(x).type if isinstance(x, list) else x.type for name, x in given.items()
+        }
+        for name in rows:
+            first = next((row[0] for row in rows[name] if row), None)
+            types[name] = pa.list_(pa.scalar(first).type)
+        for count in range(min(len(rows), 4) + 1):
+            for kept in combinations(rows, count):
+                single = rows.keys() - kept
+                fields = [
+                    (x, kind.value_type if x in single else kind) for x, kind in types.items()
+                ]
+                if _binds(sql, pa.schema(fields)):
+                    alone = {
+                        x: [row[0] if row and len(row) == 1 else row for row in rows[x]]
+                        for x in single
+                    }
+                    return {**given, **rows, **alone}
+        return given
 
     def _compute(
         self,
@@ -185,6 +235,16 @@ class Expression:
                 raise refusal(f"{name}(), which is not repeatable")
 
 
+def _is_flat_list(kind: pa.DataType) -> bool:
+    return pa.types.is_large_list(kind) and not pa.types.is_nested(kind.value_type)
+
+
+def _as_text(value: Any) -> Any:
+    with suppress(UnicodeDecodeError):
+        return value.decode() if isinstance(value, bytes) else value
+    return value
+
+
 def _alike(given: dict[str, Values], count: int) -> list[np.ndarray]:
     """The rows, in groups whose values have the same types."""
     loose = [map(_shape, values) for values in given.values() if isinstance(values, list)]
@@ -235,6 +295,7 @@ def _connect(_: int) -> Any:
     import duckdb
 
     connection = duckdb.connect(config=_SETTINGS)
+    connection.execute(_HASH)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
     return connection
 

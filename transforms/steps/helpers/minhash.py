@@ -17,7 +17,7 @@ def band_keys(texts: Sequence[str]) -> np.ndarray:
 
     A text of under five words shares its keys only with its exact copies.
     """
-    words = plain_words(texts, numbers=False)
+    words = plain_words(texts, operators=True)
     starts, shingles = words.ngrams(_SHINGLE_WORDS)
     shingles = scramble(shingles)
     rows, firsts = np.unique(words.rows[starts], return_index=True)

@@ -13,7 +13,7 @@ _SIEVE = (1 << 22) - 1
 
 def evaluation_ngrams(texts: Sequence[str], lines: np.ndarray, file: int) -> np.ndarray:
     """Each run of 12 words, and each whole text of fewer, with its text's line."""
-    words = plain_words(texts, numbers=True)
+    words = plain_words(texts)
     lengths = np.minimum(words.total(), RUN_WORDS)
     found = []
     for n in range(1, RUN_WORDS + 1):
@@ -43,7 +43,7 @@ class Overlap:
 
         One of under FEWEST_WORDS words would be met by chance, so it must be the whole text.
         """
-        words = plain_words(texts, numbers=True)
+        words = plain_words(texts)
         first = np.full(len(texts), none := np.iinfo(np.int64).max)
         sizes = words.total()
         for n in (n for n in self._lengths if n >= FEWEST_WORDS or n in sizes):

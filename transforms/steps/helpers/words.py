@@ -1,12 +1,13 @@
 """The words of a batch of texts, as arrays with one item a word.
 
-In a script that has no spaces, such as Chinese, each character is a word.
+Text in a script that has no spaces, such as Chinese or Thai, is split by ICU's dictionaries.
 """
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import regex
@@ -15,13 +16,23 @@ from corpusmill.schemas.scrambling import scramble
 
 # The classes of a character, as bits. A word's `classes` are the union of its characters'.
 SPACE, LETTER, DIGIT, UNSPACED, ACCENT, SYMBOL, PUNCTUATION, _SEEN = (1 << n for n in range(8))
+_UNSPACED = (
+    r"(?=[\pL\pM\p{Nl}])[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+    r"\p{Tibetan}]"
+)
+_UNSPACED_RUN = regex.compile(rf"{_UNSPACED}(?:{_UNSPACED}|\pM){{0,999}}")
+_MAY_BE_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u2e80-\ua9ff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+_OPERATORS = "+*/=<>^%×÷−≠≤≥"
 _PATTERNS = {
     SPACE: r"[\s\x1c-\x1f]",
-    LETTER | UNSPACED: r"(?=[\pL\p{Nl}])[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}"
-    r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}](?<![ʼ])",
-    LETTER: r"[\pL\p{Mc}]",
+    # The accents of Latin, Greek and Cyrillic. In other scripts a mark is a vowel or a tone.
+    ACCENT: r"[\p{Cf}\p{Variation_Selector}\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff"
+    r"\u20d0-\u20ff\ufe20-\ufe2f]",
+    LETTER | UNSPACED: _UNSPACED,
+    LETTER: r"[\pL\pM]",
     DIGIT: r"\pN",
-    ACCENT: r"[\pM\p{Cf}]",
     PUNCTUATION: r"[\pP\p{Cc}$+<=>^`|~´►]",
     SYMBOL: r"(?s).",
 }
@@ -64,16 +75,25 @@ class Words:
 
 def written_words(texts: Sequence[str]) -> Words:
     """Words as the quality rules count them: case is kept, and a punctuation mark is a word."""
-    return _words(texts, _split_written)
+    return _words(list(map(spaced, texts)), _split_written)
 
 
-def plain_words(texts: Sequence[str], *, numbers: bool) -> Words:
-    """Words without case, accents or punctuation. Without `numbers`, each number reads as 0.
+def plain_words(texts: Sequence[str], *, operators: bool = False) -> Words:
+    """Words without case, accents or punctuation. With `operators`, a sum's signs are words.
 
     Datasets store hashes of these, so a change here hides their rows from later additions.
     """
-    folded = list(map(_fold, texts))
-    return _words(folded, _split_plain if numbers else _split_without_numbers)
+    folded = [_fold(spaced(text)) for text in texts]
+    return _words(folded, partial(_split_plain, operators=operators))
+
+
+def spaced(text: str) -> str:
+    """With a space around each word of an unspaced script."""
+    if text.isascii() or not _MAY_BE_UNSPACED.search(text):
+        return text
+    from icu4py.breakers import WordBreaker
+
+    return _UNSPACED_RUN.sub(lambda run: f" {' '.join(WordBreaker(run[0], 'und'))} ", text)
 
 
 def _fold(text: str) -> str:
@@ -162,7 +182,7 @@ def _split_written(codes: np.ndarray) -> _Split:
     """Near to spaCy's English words, on which the rules' thresholds were set."""
     classes = _classes(codes)
     inside, digit = classes & SPACE == 0, classes & DIGIT != 0
-    core = (classes & (LETTER | DIGIT | ACCENT) != 0) & (classes & UNSPACED == 0)
+    core = classes & (LETTER | DIGIT | ACCENT) != 0
     # A mark within a word binds it (example.com, 1,000, COVID-19), but for these.
     parting = _among(codes, "-–—,:/=<>…") & ~_next(digit)
     parting |= _among(codes, "-+*") & _previous(digit)
@@ -186,15 +206,12 @@ def _in_addresses(codes: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return inside & np.isin(runs, runs[marks], kind="table")
 
 
-def _split_plain(codes: np.ndarray) -> _Split:
+def _split_plain(codes: np.ndarray, operators: bool) -> _Split:
     codes = codes[_classes(codes) & ACCENT == 0]
     classes = _classes(codes)
-    inside = classes & (LETTER | DIGIT) != 0
-    core = inside & (classes & UNSPACED == 0)
+    inside = core = classes & (LETTER | DIGIT) != 0
+    if operators:
+        digit = classes & DIGIT != 0
+        near_digit = _next(digit) | _previous(digit) | (_next(_next(digit)) & ~_next(core))
+        inside = core | _among(codes, _OPERATORS) | (_among(codes, "-") & near_digit)
     return _spans(codes, inside, core & _previous(core))
-
-
-def _split_without_numbers(codes: np.ndarray) -> _Split:
-    digit = _classes(codes) & DIGIT != 0
-    number = digit | (_among(codes, ".,") & _previous(digit) & _next(digit))
-    return _split_plain(np.where(digit, ord("0"), codes)[~(number & _previous(number))])

@@ -8,6 +8,7 @@ from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.schemas.options import flag
 from corpusmill.transforms.tokenizers.helpers.hub import HubFiles, is_repository
 from corpusmill.transforms.tokenizers.helpers.request import Request, TokenizerOptions
+from corpusmill.transforms.tokenizers.helpers.special import SIDES
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 Kinds = Registry[type[Tokenizer]]
@@ -38,6 +39,8 @@ def fetch(
         kind, origin = _recognise(request, kinds), {"commit": hub.revision} if hub else {}
     _check_options(request.options, kind, kinds)
     settings, assets = kinds.load(kind).fetch(request)
+    if request.options.no_special_tokens:
+        settings = {key: value for key, value in settings.items() if key not in SIDES}
     for companion in companions if request.data else ():
         if (data := request.beside(companion)) is not None:
             assets[companion] = data
@@ -75,7 +78,10 @@ def _recognise(request: Request, kinds: Kinds) -> str:
 
 def _check_options(options: TokenizerOptions, kind: str, kinds: Kinds) -> None:
     for name, field in TokenizerOptions.model_fields.items():
-        given = name != "tokenizer" and getattr(options, name) != field.default
+        given = (
+            name not in ("tokenizer", "no_special_tokens")
+            and getattr(options, name) != field.default
+        )
         if given and name not in kinds.load(kind).takes:
             suited = [other for other in kinds if name in kinds.load(other).takes]
             raise UsageError(

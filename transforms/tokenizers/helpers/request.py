@@ -30,6 +30,9 @@ class TokenizerOptions(Options):
     parse_special_tokens: bool = Field(
         False, description="turn text that spells a special token into that token"
     )
+    no_special_tokens: bool = Field(
+        False, description="leave out the special tokens that the tokenizer puts around a text"
+    )
     eos_token: Annotated[str | None, Flag("TOKEN")] = Field(
         None, description="the end-of-text token, in place of the one that the tokenizer names"
     )

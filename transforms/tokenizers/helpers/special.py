@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,34 @@ EOS_NAMES = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<EOS
 PAD_NAMES = ("<pad>", "[PAD]", "<PAD>", "<|pad|>", "<|padding|>")
 UNK_NAMES = ("<unk>", "[UNK]", "<UNK>", "<OOV>", "<oov>")
 
+SIDES = "opening", "closing"  # settings: the special ids before and after a text
+
 TokenId = Callable[[str], int | None]
 
 
 def first_known(names: Sequence[str], token_id: TokenId) -> int | None:
     return next((found for found in map(token_id, names) if found is not None), None)
+
+
+def around_text(processor: Mapping[str, Any] | None) -> dict[str, list[int]] | None:
+    """The settings for a tokenizer.json's post-processor. None where it has no say in them."""
+    for step in (processor.get("processors") or [processor]) if processor else ():
+        if "cls" in step:
+            return as_settings([step["cls"][1]], [step["sep"][1]])
+        if "single" in step:
+            place = next(n for n, item in enumerate(step["single"]) if "Sequence" in item)
+            sides = step["single"][:place], step["single"][place + 1 :]
+            named = (
+                [step["special_tokens"][x["SpecialToken"]["id"]] for x in side] for side in sides
+            )
+            return as_settings(*([n for token in side for n in token["ids"]] for side in named))
+    return None
+
+
+def as_settings(opening: Sequence[int | None], closing: Sequence[int | None]) -> dict[str, Any]:
+    """An empty side is left out, and so is a token that the vocabulary lacks."""
+    sides = ([each for each in side if each is not None] for side in (opening, closing))
+    return {name: ids for name, ids in zip(SIDES, sides, strict=True) if ids}
 
 
 def chosen_eos(token: str, token_id: TokenId) -> int:

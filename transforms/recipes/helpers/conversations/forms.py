@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -20,7 +20,8 @@ _MEDIA_COLUMNS = ("image", "images", "audio", "audios", "video", "videos")
 # Every column that a row's conversation may draw on, unless an option names another.
 COLUMNS = (
     *(*MESSAGE_COLUMNS, "prompt", "completion", "instruction", "input", "output", "history"),
-    *("system", "tools", *_MEDIA_COLUMNS),
+    *("context", "response", "system", "tools", "functions", "documents", "chat_template_kwargs"),
+    *_MEDIA_COLUMNS,
 )
 _ROLES = {role: role for role in (SYSTEM, USER, ASSISTANT, TOOL, "developer")} | {
     "human": USER,
@@ -41,15 +42,27 @@ class Conversation:
 
     messages: list[Message]
     tools: list[Any] | None = None
+    variables: dict[str, Any] | None = None  # the row's own, for the template
+    given: int = 0  # the first messages, which are a prompt and are never trained
+
+    def trains(self, number: int) -> bool:
+        """Trainers spell a turn that is only context in several ways."""
+        message = self.messages[number]
+        opted_out = 0 in (message.get("weight"), message.get("loss"), message.get("train"))
+        return number >= self.given and not opted_out and not message.get("masked")
 
 
 def read_conversation(row: dict[str, Any], column: str | None = None) -> Conversation:
     """Raises DataError, with no place, for a row that holds none."""
-    messages = read_prompt(row, column)
+    messages, given = read_prompt(row, column), 0
     if not column and not any(has(row, name) for name in MESSAGE_COLUMNS):
-        answer = "completion" if has(row, "prompt") else "output"
+        answer = "response" if has(row, "response") and not has(row, "output") else "output"
+        if has(row, "prompt"):
+            answer = "completion" if has(row, "completion") or answer == "output" else answer
+            given = len(messages)
         messages += as_messages(required(row, answer), ASSISTANT, answer)
-    return in_context(messages, row)
+    whole = in_context(messages, row, column)
+    return replace(whole, given=given and given + len(whole.messages) - len(messages))
 
 
 def read_prompt(row: dict[str, Any], column: str | None) -> list[Message]:
@@ -57,17 +70,17 @@ def read_prompt(row: dict[str, Any], column: str | None) -> list[Message]:
     column = column or next((name for name in (*MESSAGE_COLUMNS, "prompt") if has(row, name)), None)
     if column:
         value = required(row, column)
-        return as_messages(value if column == "prompt" else _parsed(value), USER, column)
+        return as_messages(_parsed(value) if column in MESSAGE_COLUMNS else value, USER, column)
     if not has(row, "instruction"):
         raise DataError(
             f"the row has no conversation: its columns are {', '.join(row)[:300] or 'none'}",
             "Name the column that holds it. Without that, a row needs messages, conversations, "
             "prompt or instruction.",
         )
-    parts = [row[name] for name in ("instruction", "input") if has(row, name)]
+    parts = [row[name] for name in ("instruction", "input", "context") if has(row, name)]
     history = _parsed(row.get("history")) or []
     if not all(isinstance(part, str) for part in parts):
-        raise DataError("instruction and input must be text", "Write them as strings.")
+        raise DataError("instruction, input and context must be text", "Write them as strings.")
     if not isinstance(history, list) or any(type(x) is not list or len(x) != 2 for x in history):
         raise DataError("history is not a list of pairs", "Write [[question, answer], ...].")
     texts = [*(text for pair in history for text in pair), "\n\n".join(filter(None, parts))]
@@ -99,17 +112,31 @@ def required(row: dict[str, Any], column: str) -> Any:
 
 
 def as_messages(value: Any, role: str, column: str) -> list[Message]:
-    """A list of messages, one message, or the text of one in that role."""
+    """A list of messages or one message, which a CSV cell holds as JSON; or the text of one."""
     if isinstance(value, str):
-        return [{"role": role, "content": value}]
+        listed = _listed(value)
+        if not (listed and all(map(_is_message, listed))):
+            return [{"role": role, "content": value}]
+        value = listed
     if not isinstance(value, list | dict):
         raise DataError(f"{column} is {value!r:.40}, which is neither text nor messages", _FORM)
     listed = value if isinstance(value, list) else [value]
     return [_message(each, number) for number, each in enumerate(listed, 1)]
 
 
-def in_context(messages: list[Message], row: dict[str, Any]) -> Conversation:
-    """With what the row's `system` and `tools` columns hold."""
+def without_nulls(value: Any) -> Any:
+    """A typed file gives each record the keys of all the others, with null for those it lacked."""
+    if isinstance(value, dict):
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
+
+
+def in_context(
+    messages: list[Message], row: dict[str, Any], column: str | None = None
+) -> Conversation:
+    """With the system prompt, the tools and the variables that stand beside the messages."""
+    if isinstance(beside := dig(row, (column or "").rpartition(".")[0]), dict):
+        row = row | beside
     for name in _MEDIA_COLUMNS:
         if row.get(name):
             raise DataError(f"the row has {name}", _TEXT_ONLY)
@@ -119,14 +146,30 @@ def in_context(messages: list[Message], row: dict[str, Any]) -> Conversation:
             messages = [first, *messages]
         elif messages[0]["content"] != first["content"]:
             raise DataError("the system column and the system message differ", "Keep one of them.")
-    if not (tools := _parsed(row.get("tools"))):
-        return Conversation(messages)
+    variables = _variables(row)
+    if not (tools := _parsed(row.get("tools")) or _parsed(row.get("functions"))):
+        return Conversation(messages, None, variables)
     tools = [*map(_parsed, tools)] if isinstance(tools, list) else [tools]
     if not all(isinstance(tool, dict) for tool in tools):
         raise DataError("tools is not a list of JSON objects", "Give each tool's JSON schema.")
     bare = [tool for tool in tools if "function" not in tool and "name" in tool]
     wrapped = [{"type": "function", "function": tool} if tool in bare else tool for tool in tools]
-    return Conversation(messages, wrapped)
+    return Conversation(messages, wrapped, variables)
+
+
+def _variables(row: dict[str, Any]) -> dict[str, Any] | None:
+    given, documents = _parsed(row.get("chat_template_kwargs")) or {}, _parsed(row.get("documents"))
+    if not isinstance(given, dict):
+        fix = 'Write it as {"enable_thinking": false}.'
+        raise DataError("chat_template_kwargs is not a JSON object", fix)
+    if documents and isinstance(documents, list) and all(type(x) is dict for x in documents):
+        given = {"documents": documents} | given
+    return given or None
+
+
+def _is_message(value: Any) -> bool:
+    keys = value.keys() if isinstance(value, dict) else set()
+    return keys >= {"from", "value"} or ("role" in keys and bool(keys & {"content", *_CALL_KEYS}))
 
 
 def _message(given: Any, number: int) -> Message:
@@ -146,12 +189,14 @@ def _message(given: Any, number: int) -> Message:
     calls = [x for key in _CALL_KEYS if key in message for x in _listed(message.pop(key))]
     if name.lower() == "function_call":
         calls, content = calls + _listed(content), ""
+    reasoning = next(filter(None, map(message.get, REASONING_KEYS)), None)
     if isinstance(content, list):
-        content, reasoning, more_calls = _parts(content, number)
-        message |= dict.fromkeys(REASONING_KEYS if reasoning else (), reasoning)
+        content, in_parts, more_calls = _parts(content, number)
+        reasoning = in_parts or reasoning
         calls += more_calls
     elif role == TOOL and isinstance(content, dict):
         content = msgspec.json.format(msgspec.json.encode(content), indent=0).decode()
+    message |= dict.fromkeys(REASONING_KEYS if reasoning else (), reasoning)
     if not isinstance(content, str) and not (content is None and calls):
         what = "has no content" if content is None else f"has {content!r:.40} in place of text"
         raise DataError(f"message {number} {what}", _FORM)

@@ -7,6 +7,7 @@ which records how much had been written when each iteration began. The text is n
 import json
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NoReturn
 
@@ -34,22 +35,9 @@ class Sandbox:
     """Renders as transformers' `apply_chat_template` does."""
 
     def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
-        environment = _Environment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
-        )
-        del environment.filters["random"], environment.globals["lipsum"]
-        environment.filters |= {"tojson": _to_json, _TRACE: _note}
-        try:
-            tree = environment.parse(source)
-            _add_notes(tree, 0)
-            tree.set_environment(environment)
-            self._template = environment.from_string(tree)
-        except (jinja2.TemplateError, SyntaxError, RecursionError) as error:
-            line = f" at line {error.lineno}" if hasattr(error, "lineno") else ""
-            what = f"the chat template is not sound Jinja{line}: {error}"
-            raise DataError(what, "Mend it, or give another with --chat-template.") from None
+        self._template = _compiled(source)
         self._variables = {
-            **environment.globals,
+            **self._template.environment.globals,
             "raise_exception": _raise,
             "strftime_now": TODAY.strftime,
             "documents": None,
@@ -78,6 +66,24 @@ class Sandbox:
                 "Mend the conversation, or give a --chat-template that takes it.",
             ) from None
         return "".join(chunks), _segments(chunks, notes)
+
+
+@lru_cache(maxsize=16)
+def _compiled(source: str) -> jinja2.Template:
+    environment = _Environment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
+    )
+    del environment.filters["random"], environment.globals["lipsum"]
+    environment.filters |= {"tojson": _to_json, _TRACE: _note}
+    try:
+        tree = environment.parse(source)
+        _add_notes(tree, 0)
+        tree.set_environment(environment)
+        return environment.from_string(tree)
+    except (jinja2.TemplateError, SyntaxError, RecursionError) as error:
+        line = f" at line {error.lineno}" if hasattr(error, "lineno") else ""
+        what = f"the chat template is not sound Jinja{line}: {error}"
+        raise DataError(what, "Mend it, or give another with --chat-template.") from None
 
 
 def _segments(chunks: list[str], notes: list[tuple[int, int, Any]]) -> list[Segment]:

@@ -16,7 +16,7 @@ from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from corpusmill.schemas.errors import DataError
+from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms.recipes.helpers.conversations.forms import (
     ASSISTANT,
     REASONING_KEYS,
@@ -30,9 +30,19 @@ from corpusmill.transforms.recipes.helpers.conversations.sandbox import Sandbox,
 
 # Notes: what the template leaves out, as it does when the model is served.
 NO_REASONING = "turns whose reasoning the template leaves out"
-NO_TOOLS = "lists of tools that the template leaves out"
 UNTRAINED_REASONING = "turns whose reasoning is not trained"
 NO_END = "turns with no end-of-turn token"
+
+_LOST = {
+    NO_REASONING: (
+        "is left out by the chat template",
+        "Give a --chat-template that has a place for it, or take the reasoning out of the rows.",
+    ),
+    UNTRAINED_REASONING: (
+        "would not be trained, since the template's generation prompt turns thinking off",
+        "Add --template-variable enable_thinking=true, or take the reasoning out of the rows.",
+    ),
+}
 
 # A turn is located from the special token before it, so with none the cost is quadratic.
 _UNENDED_TURNS = 200
@@ -99,8 +109,24 @@ class Template:
                 closed
                 and (thought := thought.rpartition("<think>")[2].strip()) not in text[start:stop]
             ):
-                notes += (UNTRAINED_REASONING if thought in text else NO_REASONING,)
-        return Rendered(text, turns, notes)
+                notes += ((UNTRAINED_REASONING if thought in text else NO_REASONING, number),)
+        # Templates drop the reasoning of earlier turns, as they do when the model is served.
+        for note, number in notes:
+            if note in _LOST and number == max(numbers, default=-1) and conversation.trains(number):
+                raise DataError(
+                    f"the reasoning of message {number + 1} {_LOST[note][0]}", _LOST[note][1]
+                )
+        return Rendered(text, turns, tuple(note for note, _ in notes))
+
+    def check(self) -> None:
+        """Raises where no answer could be found, or none would end in a token of its own."""
+        if NO_END in self.probe(ASKS, ANSWERS).notes and (tag := re.search(_TAG, self.closing[0])):
+            what = (
+                f"the chat template ends a turn with {tag[0]}, which is no token of this tokenizer"
+            )
+            raise UsageError(
+                what, "Give the model's own template, or a tokenizer that has the token."
+            )
 
     def probe(self, *outlines: Outline, tools: bool = False) -> Rendered:
         """Renders a conversation of marks."""
@@ -200,11 +226,14 @@ class Template:
 
     def _proof(
         self, outlines: tuple[Outline, ...], tools: bool
-    ) -> tuple[tuple[int, ...], tuple[str, ...]]:
-        """The message of each span, and notes. Raises where a text is lost or misplaced."""
+    ) -> tuple[tuple[int, ...], tuple[tuple[str, int], ...]]:
+        """The message of each span, and notes by message. Raises where a text is lost."""
         text, segments = self._render(_marked(outlines), _TOOLS if tools else None)
         written = _marks(text)
-        notes = [NO_TOOLS] * (tools and ("tools", 0) not in written)
+        if tools and ("tools", 0) not in written:
+            fix = "Give a --chat-template that has a place for them, or take them out of the rows."
+            raise DataError("the chat template leaves out the row's tools", fix)
+        notes: list[tuple[str, int]] = []
         for number, (role, has_text, calls, reasoning) in enumerate(outlines):
             for kind in ["text"] * has_text + ["call", "first"][:calls]:
                 if (kind, number) not in written:
@@ -213,7 +242,9 @@ class Template:
                     )
                     fix = "Give a --chat-template that has a place for it."
                     raise DataError(f"the chat template leaves out {what} ({role})", fix)
-            notes += [NO_REASONING] * bool(reasoning and ("reason", number) not in written)
+            notes += [(NO_REASONING, number)] * bool(
+                reasoning and ("reason", number) not in written
+            )
         numbers: list[int] = []
         for start, stop in self._spans(text, segments):
             marks = _marks(text[start:stop])
@@ -223,17 +254,17 @@ class Template:
             numbers += owners
             written -= marks
             ends = [each.end() for each in self._special.finditer(text, start, stop)]
-            notes += [NO_END] * (start < stop and stop not in ends)
+            notes += [(NO_END, numbers[-1])] * (start < stop and stop not in ends)
         if any(
             outlines[n].role == ASSISTANT
             for kind, n in written
             if kind in ("text", "first", "call")
         ):
             raise _uncertain("it writes the assistant's text outside its turn")
-        if notes.count(NO_END) > _UNENDED_TURNS:
+        if sum(note == NO_END for note, _ in notes) > _UNENDED_TURNS:
             what = f"more than {_UNENDED_TURNS} of the assistant's turns end in no special token"
             raise DataError(what, "End each with eos_token in the template, or divide the row.")
-        notes += [UNTRAINED_REASONING for kind, _ in written if kind == "reason"]
+        notes += [(UNTRAINED_REASONING, n) for kind, n in written if kind == "reason"]
         return tuple(numbers), tuple(notes)
 
     @cached_property

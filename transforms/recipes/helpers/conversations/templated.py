@@ -28,10 +28,10 @@ from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 T = TypeVar("T")
 TEMPLATE = "chat_template.jinja"
+_TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
 # Where transformers keeps a template and its variables. A later file overrides an earlier one.
 _SETTINGS = ("special_tokens_map.json", "chat_template.json", "tokenizer_config.json")
 _ADVICE = {
-    template.NO_TOOLS: "The chat template leaves out the tools of {:,} rows.",
     template.UNTRAINED_REASONING: "The reasoning of {:,} turns is not trained: the template's "
     "generation prompt turns thinking off. Try --template-variable enable_thinking=true.",
     template.NO_END: "{:,} of the assistant's turns end in no special token, so they may not teach "
@@ -45,20 +45,27 @@ class Renderer:
     def __init__(
         self, sources: Mapping[str, str], variables: Mapping[str, Any], special: SpecialTokens
     ) -> None:
-        self.special = special
-        self.template = Template(sources["default"], variables, special.pattern)
-        self._with_tools = self.template
-        if "tool_use" in sources:
-            self._with_tools = Template(sources["tool_use"], variables, special.pattern)
+        self.special, self._sources, self._variables = special, sources, variables
+        self._made = lru_cache(maxsize=64)(self._make)
+        self.template = self._made("default", b"null")
+
+    def _make(self, name: str, own: bytes) -> Template:
+        variables = {**self._variables, **(msgspec.json.decode(own) or {})}
+        return Template(self._sources[name], variables, self.special.pattern)
+
+    def _render(self, conversation: Conversation) -> Rendered:
+        name = "tool_use" if conversation.tools and "tool_use" in self._sources else "default"
+        return self._made(name, as_json(conversation.variables)).render(conversation)
 
     def render(self, conversation: Conversation, *, escape: bool) -> Rendered:
         """With `escape`, a special token that the conversation spells will stay text."""
-        chosen = self._with_tools if conversation.tools else self.template
-        rendered = chosen.render(conversation)
+        rendered = self._render(conversation)
         if not (escape and self.special.is_spelt_in(as_json(conversation))):
             return rendered
-        escaped = self.special.escaped([conversation.messages, conversation.tools])
-        result = chosen.render(Conversation(*escaped))
+        escaped = self.special.escaped(
+            [conversation.messages, conversation.tools, conversation.variables]
+        )
+        result = self._render(Conversation(escaped[0], escaped[1], escaped[2], conversation.given))
         if result.text.replace(ESCAPE, "") != rendered.text:
             raise DataError(
                 "a message spells a special token that the chat template acts on",
@@ -98,7 +105,7 @@ class Templated(Recipe, TokenizerOptions):
         return self
 
     def companions(self) -> tuple[str, ...]:
-        return (TEMPLATE, *_SETTINGS)
+        return (TEMPLATE, _TOOL_TEMPLATE, *_SETTINGS)
 
     def option_files(self) -> dict[str, str]:
         return {TEMPLATE: self.chat_template} if self.chat_template else {}
@@ -107,7 +114,7 @@ class Templated(Recipe, TokenizerOptions):
         if "parse_special_tokens" not in kit.tokenizer.takes:
             what = f"the tokenizer {self.tokenizer} has no special tokens for a chat template"
             raise UsageError(what, "Give the tokenizer of the model that is to be trained.")
-        self.renderer(kit).template.probe(template.ASKS, template.ANSWERS)
+        self.renderer(kit).template.check()
 
     def reading(self, reading: Reading) -> Reading:
         return replace(reading, columns=())  # which columns a row needs depends on its form
@@ -118,8 +125,9 @@ class Templated(Recipe, TokenizerOptions):
         sources = {"default": given} if isinstance(given, str) else {}
         with suppress(TypeError, KeyError):
             sources = sources or {each["name"]: each["template"] for each in given or ()}
-        if TEMPLATE in kit.assets:
-            sources["default"] = kit.assets[TEMPLATE].decode("utf-8-sig", errors="replace")
+        for name, file in ("default", TEMPLATE), ("tool_use", _TOOL_TEMPLATE):
+            if file in kit.assets and (name == "default" or not self.chat_template):
+                sources[name] = kit.assets[file].decode("utf-8-sig", errors="replace")
         return sources
 
     def renderer(self, kit: Kit) -> Renderer:
@@ -135,9 +143,14 @@ class Templated(Recipe, TokenizerOptions):
         tokenizer, variables = kit.tokenizer, {}
         if tokenizer.eos is not None:
             variables["eos_token"] = tokenizer.piece(tokenizer.eos)
-        for name, token in _settings(kit).items():
+        settings = _settings(kit)
+        extra = (settings.get(x) for x in ("extra_special_tokens", "model_specific_special_tokens"))
+        named = {name: each for name, each in settings.items() if name.endswith("_token")}
+        for name, token in (
+            x for some in (named, *extra) if isinstance(some, dict) for x in some.items()
+        ):
             token = token.get("content") if isinstance(token, dict) else token
-            if name.endswith("_token") and isinstance(token, str):
+            if isinstance(token, str):
                 variables.setdefault(name, token)
         for name, _, value in (given.partition("=") for given in self.template_variable):
             variables[name] = _value(value)
@@ -156,7 +169,10 @@ class Templated(Recipe, TokenizerOptions):
     def parsed(self, batch: Batch) -> list[Any]:
         """`read_row` of each row, or None for a bad one."""
         if batch.parsed is None:
-            batch.parsed = self.each_row(batch, self.read_row, batch.objects())
+            rows = batch.objects()
+            if batch.form == "typed":
+                rows = [{name: forms.without_nulls(x) for name, x in row.items()} for row in rows]
+            batch.parsed = self.each_row(batch, self.read_row, rows)
         return batch.parsed
 
     def identity(self, batch: Batch) -> Sequence[bytes]:

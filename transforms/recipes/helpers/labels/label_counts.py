@@ -15,7 +15,15 @@ from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import is_train
 from corpusmill.schemas.wording import some
-from corpusmill.transforms.recipes.helpers.labels.numbering import Labels, integer
+from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles
+from corpusmill.transforms.recipes.helpers.labels.numbering import (
+    HIDDEN,
+    Labels,
+    canonical,
+    integer,
+    stored_labels,
+)
+from corpusmill.transforms.recipes.recipe import Kit
 
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 _NO_LABEL = re.compile(r"-\d+(\.0)?|\?|n/?a|nan|null|none|unknown|unlabell?ed", re.IGNORECASE)
@@ -54,13 +62,18 @@ class LabelCounts:
 
     def __init__(self, subject: str, unlabelled: str | None = None) -> None:
         self.rows: Counter[str] = Counter()
-        self._subject, self._unlabelled = subject, unlabelled
+        self.spellings: Counter[str] = Counter()  # as the input has them
+        self._subject, self._unlabelled = subject, unlabelled and canonical(unlabelled)
         self._splits: dict[str, _Split] = {}
 
     def add(self, split: str, survey: dict[str, Any] | None) -> None:
         if survey is None:
             return
-        rows = {label: n for label, n in survey["rows"].items() if label != self._unlabelled}
+        rows = Counter[str]()
+        for label, count in survey["rows"].items():
+            self.spellings[label] += count
+            if (plain := canonical(label)) != self._unlabelled:
+                rows[plain] += count
         self.rows.update(rows)
         if len(self.rows) > limits.LABELS:
             raise DataError(
@@ -72,24 +85,38 @@ class LabelCounts:
         seen.changes += survey["changes"] + (seen.last not in (None, survey["first"]))
         seen.last = survey["last"]
 
+    def settle_unlabelled(self, earlier: Labels | None, given: list[str] | None) -> str | None:
+        """The value that means no label. GLUE and others hide a test set's labels as -1."""
+        if self._unlabelled is None and earlier and earlier.no_label is not None:
+            self._unlabelled = earlier.no_label
+        elif self._unlabelled is None and HIDDEN in self.rows:
+            known = [*(earlier.names if earlier else ()), *(given or ())]
+            known += [x for name, seen in self._splits.items() if is_train(name) for x in seen.rows]
+            self._unlabelled = None if HIDDEN in known else HIDDEN
+        if self._unlabelled is not None:
+            for rows in (self.rows, *(seen.rows for seen in self._splits.values())):
+                del rows[self._unlabelled]
+        return self._unlabelled
+
     def rename(self, old: str, new: str) -> None:
         for rows in (self.rows, *(seen.rows for seen in self._splits.values())):
             if old in rows:
                 rows[new] += rows.pop(old)
 
     def notices(self, labels: Labels, *, adding: bool) -> list[str]:
-        found = [*self._unshuffled(), *self.lookalikes()]
+        found = list(self._unshuffled())
         return found if adding else [*found, *self._renumbered(labels), *self._untrained(labels)]
 
-    def lookalikes(self) -> Iterator[str]:
+    def refuse_lookalikes(
+        self, fix: str = "If they are two classes, list them in --labels FILE."
+    ) -> None:
         groups: dict[str, list[str]] = {}
         for label in sorted(self.rows):
-            plain = "".join(unicodedata.normalize("NFKC", label).casefold().split())
-            groups.setdefault(plain, []).append(label)
+            groups.setdefault(unicodedata.normalize("NFKC", label).casefold(), []).append(label)
         if alike := [" and ".join(map(repr, g[:_SHOWN])) for g in groups.values() if len(g) > 1]:
-            yield (
-                f"{self._subject} has values that differ only by case or spaces, and each is a "
-                f"class of its own: {some(alike, _SHOWN)}. If they are one class, mend the input."
+            raise DataError(
+                f"{self._subject} has values that differ only in case: {some(alike, _SHOWN)}",
+                f"If they are one class, spell them alike: --set 'label=lower(label)'. {fix}",
             )
 
     def _unshuffled(self) -> Iterator[str]:
@@ -126,3 +153,15 @@ class LabelCounts:
             return ""
         option = f"--unlabelled {shlex.quote(marks[0])}"
         return f" If {marks[0]} means no label, {option} keeps it out of the classes."
+
+
+def settle_labels(
+    name: str, counted: LabelCounts, files: LabelFiles, kit: Kit, first: str | None = None
+) -> Labels:
+    """Those of the dataset that is added to, or else of --labels, or else of the rows."""
+    if kit.facts:
+        return stored_labels(name, kit).grown(counted.rows)
+    if names := files.names(name, kit.assets):
+        return Labels.listed(names, counted.spellings)
+    counted.refuse_lookalikes()
+    return Labels.found(counted.rows, first)

@@ -1,6 +1,7 @@
 """The ids of one feature's labels, and the way back to their names."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Self
@@ -18,6 +19,14 @@ from corpusmill.transforms.recipes.recipe import Kit, read_facts
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,18}")
 UNLABELLED = "rows with no label"  # a note
+HIDDEN = "-1"  # the label of a held-out row whose class is not published
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+
+
+def canonical(label: str) -> str:
+    """One spelling for what exports spell in several ways: `pos ` is `pos`, and `1.0` is `1`."""
+    label = unicodedata.normalize("NFC", " ".join(label.split()))
+    return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
 
 
 def integer(label: str) -> int | None:
@@ -70,16 +79,20 @@ class Labels(msgspec.Struct, dict=True):
         return self if unlabelled is None else msgspec.structs.replace(self, unlabelled=unlabelled)
 
     @property
+    def no_label(self) -> str | None:
+        return canonical(self.unlabelled) if isinstance(self.unlabelled, str) else None
+
+    @property
     def bare(self) -> bool:
         return self.by_value and not self.names
 
     def id_of(self, label: str) -> int:
         """-1 where it has none."""
-        if label == self.unlabelled:
+        if (plain := canonical(label)) == self.no_label:
             return -1
         if not self.by_value:
-            return self._ids.get(label, -1)
-        value = integer(label)
+            return self._ids.get(label, self._ids.get(plain, -1))
+        value = integer(plain)
         if value is None or (self.names and not any(self.names[value : value + 1])):
             return -1
         return value
@@ -128,7 +141,9 @@ class Labels(msgspec.Struct, dict=True):
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.names) if name}
+        """A label file may tell two spellings apart, so a name's own comes first."""
+        exact = {name: number for number, name in enumerate(self.names) if name}
+        return {canonical(name): number for name, number in exact.items()} | exact
 
 
 def stored_labels(name: str, kit: Kit) -> Labels:
@@ -144,16 +159,6 @@ def allowed_labels(name: str, files: LabelFiles, kit: Kit) -> list[Labels]:
     return Labels.readings(names) if names else []
 
 
-def settle_labels(
-    name: str, seen: Mapping[str, int], files: LabelFiles, kit: Kit, first: str | None = None
-) -> Labels:
-    """Those of the dataset that is added to, or else of --labels, or else of the rows."""
-    if kit.facts:
-        return stored_labels(name, kit).grown(seen)
-    names = files.names(name, kit.assets)
-    return Labels.listed(names, seen) if names else Labels.found(seen, first)
-
-
 def reject_labels(
     column: pa.Array | pa.ChunkedArray,
     reject: Callable[[int, str, str], None],
@@ -165,7 +170,7 @@ def reject_labels(
     coded = lists.whole(column).dictionary_encode()
     problems: dict[int, Problem] = {}
     for code, label in enumerate(coded.dictionary.to_pylist()):
-        if label == unlabelled:
+        if unlabelled is not None and canonical(label) == canonical(unlabelled):
             continue
         if not label.strip():
             problems[code] = Problem(f"the {noun} is empty", "Fill it in.")

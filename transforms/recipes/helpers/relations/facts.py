@@ -110,14 +110,21 @@ def settle_pairs(
             "some pairs have word_ids and others only tokens, whose ids would clash with them",
             "Give the vocabulary of the word_ids with --vocab, or build the two kinds apart.",
         )
-    notices = [*_held_notices(held), *types.lookalikes(), *tags.lookalikes()]
+    _refuse_mixed_ids(held)
+    notices = list(_held_notices(held))
+    for each in () if earlier else (types, tags):
+        each.refuse_lookalikes("Otherwise rename one.")
     for task, counted in label_counts.items():
-        adding = task in tasks
+        adding, names = task in tasks, files.names(task, kit.assets)
+        no_label = counted.settle_unlabelled(tasks.get(task), names)
         if adding:
             tasks[task] = tasks[task].grown(counted.rows)
+        elif names:
+            tasks[task] = Labels.listed(names, counted.spellings)
         else:
-            tasks[task] = _labels(counted.rows, files.names(task, kit.assets))
-        tasks[task] = tasks[task].leaving_out(unlabelled)
+            counted.refuse_lookalikes()
+            tasks[task] = _labels(counted.rows)
+        tasks[task] = tasks[task].leaving_out(no_label)
         counted.rename(NEGATIVE, negative_label(tasks[task]))
         notices += counted.notices(tasks[task], adding=adding)
         if not adding and len(label_counts) > 1 and f"{task}.train".lstrip(".") not in kit.splits:
@@ -141,9 +148,7 @@ def check_label_files(files: LabelFiles, kit: Kit, *, negatives: bool) -> None:
             raise UsageError(what, "Add no_relation as its first line.", file=path)
 
 
-def _labels(seen: Mapping[str, int], names: list[str] | None) -> Labels:
-    if names:
-        return Labels.listed(names, seen)
+def _labels(seen: Mapping[str, int]) -> Labels:
     named = {no_relation(seen) or NO_RELATION if each == NEGATIVE else each for each in seen}
     return Labels.found(named, no_relation(named))
 
@@ -157,10 +162,14 @@ def _held_notices(held: Counter[str]) -> Iterator[str]:
     if (bare := pairs - held["path"] - held["spath_ids"]) > 0:
         some = "The input has" if bare == pairs else f"{bare:,} of {pairs:,} pairs have"
         yield f"{some} no dependency heads, so spath_ids is all 0."
+
+
+def _refuse_mixed_ids(held: Counter[str]) -> None:
     for name in ("tags", "chunks", "et_ids1", "et_ids2", "position_ids1", "position_ids2"):
-        if 0 < held[name] < pairs:
-            yield (
-                f"Only {held[name]:,} of {pairs:,} pairs come with "
-                f"{'chunk tags' if name == 'tags' else name}. The others' ids are computed, so one "
-                "id may stand for two things."
+        if 0 < held[name] < held["pairs"]:
+            raise DataError(
+                f"only {held[name]:,} of {held['pairs']:,} pairs come with "
+                f"{'chunk tags' if name == 'tags' else name}, and the ids computed for the "
+                "others would clash with theirs",
+                "Give that column in every row or in none, or build the two kinds apart.",
             )

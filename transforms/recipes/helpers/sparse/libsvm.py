@@ -113,10 +113,10 @@ class _Words:
 
     def floats(self, words: np.ndarray, what: str) -> np.ndarray:
         exact, wrong = read_floats(self._piece(words, 0))
-        values, large = narrow(exact)
+        values, _ = narrow(exact)
         rounded = words[(values != exact) & ~np.isnan(exact)]
         self.rounded += np.diff(rounded.searchsorted(self.bounds)).astype(np.uint32)
-        self.refuse(words[wrong | large], what)
+        self.refuse(words[wrong | ~np.isfinite(values)], what)
         return values
 
     def integers(self, words: np.ndarray, back: int, what: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import limits
@@ -102,6 +103,16 @@ class TypeChooser:
         if asked and (kind != "list" or asked == "tokens"):
             self._check_asked(asked, kind, path, listed)
             kind = asked
+        whole = bool(earlier and earlier.asked)
+        if (
+            kind == "float"
+            and seen.moved is not None
+            and not asked
+            and dotted(path) not in self.choices.raw
+        ):
+            if seen.fractions or earlier:
+                raise _moved(dotted(path), seen.moved)
+            kind, whole = "int", True  # such as ids, which pandas makes floats of beside a null
         node = Node(key, kind, optional)
         if kind == "record":
             node.hollow = seen.hollow or bool(earlier and earlier.hollow)
@@ -112,7 +123,7 @@ class TypeChooser:
             lengths = {*seen.lengths, *([earlier.length] if earlier else [])}
             node.length = lengths.pop() or None if len(lengths) == 1 else None
         else:
-            node.asked = bool(asked)
+            node.asked = bool(asked) or whole
             _describe(node, seen, earlier)
         return node
 
@@ -142,6 +153,13 @@ class TypeChooser:
         ):
             dtype = "float32" if kind == "float" else "int64"
             node.raw = None if name in self.choices.ragged else dtype
+
+
+def _moved(name: str, value: float) -> DataError:
+    return DataError(
+        f"the column {name!r} holds {value!r}, which float32 makes {np.float32(value):.0f}",
+        f"Add --column {name}:raw-float64 to keep it exact, or --column {name}:float to round it.",
+    )
 
 
 def _elect(seen: Seen) -> str:

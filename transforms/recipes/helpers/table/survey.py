@@ -6,6 +6,7 @@ from typing import Self
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.example import features as example
@@ -14,11 +15,16 @@ from corpusmill.transforms.recipes.helpers.table import arrays, cells
 from corpusmill.transforms.recipes.helpers.table.arrays import Runs
 from corpusmill.transforms.recipes.helpers.table.cells import Form
 
+_DECIMALS = Form.POINT, Form.COMMA, Form.EITHER, Form.NOT_FINITE
+_EXACT = 1 << 24  # float32 holds every whole number up to here
+
 
 class Seen(msgspec.Struct, omit_defaults=True):
     kinds: dict[str, int] = {}  # values by kind, in order of first appearance
     types: list[str] = []  # of single values
     rounded: bool = False  # float32 does not hold some float
+    moved: float | None = None  # the first number that float32 would move by a whole unit
+    fractions: bool = False  # some float is not a whole number that int64 holds
     forms: dict[int, int] = {}  # cells by Form
     samples: dict[int, str] = {}  # the first cell of each Form
     fields: "dict[str, Seen]" = {}
@@ -35,6 +41,8 @@ class Seen(msgspec.Struct, omit_defaults=True):
         self.types = sorted({*self.types, *later.types})
         self.samples = later.samples | self.samples
         self.rounded |= later.rounded
+        self.moved = later.moved if self.moved is None else self.moved
+        self.fractions |= later.fractions
         self.hollow |= later.hollow
         for key, field in later.fields.items():
             self.fields.setdefault(key, Seen())
@@ -81,7 +89,8 @@ def _values(array: pa.Array) -> Seen:
             seen.lengths = [int(sizes.min()), int(sizes.max())] if count else []
         elif kind != "null" and kind == arrays.kind_of(values.type):
             seen.types.append(str(values.type))
-            seen.rounded |= values.type == pa.float64() and _rounds(values)
+            if kind in ("int", "float"):
+                _add_numbers(seen, arrays.numbers_of(values))
     seen.kinds = {kind: count for _, kind, count in sorted(firsts)}
     return seen
 
@@ -93,6 +102,7 @@ def _cells(columns: list[pa.Array], decimal: str | None, semicolons: bool) -> li
     if semicolons:
         forms[forms == Form.EITHER] = Form.COMMA
     bounds = lists.bounds_of(np.array([len(each) for each in columns], np.int64))
+    sizes = lists.to_numpy(pc.binary_length(pa.concat_arrays(columns))) if columns else bounds
     found = []
     for column, (start, stop) in zip(columns, pairwise(bounds), strict=True):
         seen, own = Seen(kinds={"cells": len(column)} if len(column) else {}), forms[start:stop]
@@ -100,14 +110,25 @@ def _cells(columns: list[pa.Array], decimal: str | None, semicolons: bool) -> li
             if count:
                 seen.forms[form] = count
                 seen.samples[form] = column[int((own == form).argmax())].as_py()[:40]
-        if seen.forms.keys() & {Form.POINT, Form.COMMA, Form.EITHER}:
-            decimals = column.filter(np.isin(own, [Form.POINT, Form.COMMA, Form.EITHER]))
-            tries = (cells.read(each, "float", decimal) for each in (decimals[:4], decimals))
-            seen.rounded = any(map(_rounds, tries))
+        # A whole number of under eight digits has nothing to add.
+        numeric = np.isin(own, _DECIMALS) | ((own == Form.INT) & (sizes[start:stop] > 7))
+        if numeric.any():
+            texts = column.filter(numeric)
+            _add_numbers(seen, arrays.numbers_of(cells.read(texts, "float", decimal)))
         found.append(seen)
     return found
 
 
-def _rounds(floats: pa.Array) -> bool:
-    values = arrays.numbers_of(floats)
-    return not np.array_equal(numerals.narrow(values)[0], values, equal_nan=True)
+def _add_numbers(seen: Seen, values: np.ndarray) -> None:
+    if values.dtype.kind == "f":
+        seen.fractions |= not ((np.trunc(values) == values) & (np.abs(values) < 2.0**63)).all()
+    if values.dtype.kind == "f" and values.itemsize < 8:
+        return
+    large = values[(values > _EXACT) | (values < -_EXACT)].astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        narrow, beyond = numerals.narrow(large)
+        moved = large[(np.abs(narrow - large) >= 1) & ~beyond]
+    if len(moved) and seen.moved is None:
+        seen.moved = float(moved[0])
+    if values.dtype.kind == "f":
+        seen.rounded |= not np.array_equal(numerals.narrow(values)[0], values, equal_nan=True)
