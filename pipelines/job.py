@@ -19,6 +19,7 @@ from pydantic import (
 
 from corpusmill.pipelines import job_sources
 from corpusmill.pipelines.job_values import plain_options
+from corpusmill.schemas import limits
 from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
@@ -93,7 +94,9 @@ class Job(Options):
     )
     shuffle: bool = Field(False, description="shuffle records across all shards of a split")
     seed: NonNegativeInt = Field(0, description="for shuffling and other random choices")
-    shards: PositiveInt | None = Field(None, description="exactly this many shards a split")
+    shards: PositiveInt | None = Field(
+        None, description="this many shards a split, if it has as many records"
+    )
     shard_size: Size = Field("128MB", validate_default=True, description="or by size")
     container: Annotated[str, Flag("NAME")] = Field(
         TFRECORD, description=f"the shards' format: {', '.join(CONTAINERS)}"
@@ -159,6 +162,9 @@ class Job(Options):
             raise UsageError("there is no input", "Give files, folders or globs, or --split.")
         if self.shards and "shard_size" in self.model_fields_set:
             raise UsageError("--shards and --shard-size are both given", "Choose one.")
+        if self.shards and self.shards > limits.SHARDS:
+            what = f"--shards {self.shards} is over the limit of {limits.SHARDS:,}"
+            raise UsageError(what, "Ask for fewer, or give --shard-size.")
         if self.max_rejects and self.on_error != "skip":
             raise UsageError("--max-rejects limits skipped rows", "Add --on-error skip.")
         if self.holdout_key and not self.holdout:

@@ -42,6 +42,8 @@ def _with_steps(values: Mapping[str, Any], fields: Collection[str]) -> dict[str,
             options[name] = value
             continue
         for entry in listed(value) if name == "step" else [{name: value}]:
+            if isinstance(entry, Mapping) and not entry:
+                raise UsageError("a [[step]] is empty", f"Give it one of {', '.join(STEPS)}.")
             steps += _step_entries(entry) if isinstance(entry, Mapping) else [entry]
     if "dedup" in steps:
         options["dedup"] = True

@@ -11,6 +11,7 @@ DISTINCT_WORDS = 20_000_000
 LABEL_BYTES = 1_000
 UNCUT_CHARACTERS = 4_000_000  # that a subword tokenizer must take at once
 PAIR_TOKENS = 5_000_000  # in all the entity pairs of one row
+SHARDS = 100_000  # that --shards may ask for
 EPOCHS = 1_000  # of one source in a mixture
 ARCHIVE_DEPTH = 3
 AVRO_BLOCK_BYTES = 512 << 20

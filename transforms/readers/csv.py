@@ -13,17 +13,22 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.strings import mask_of
 from corpusmill.transforms.readers.batch import Batch, Problem, Reading
 from corpusmill.transforms.readers.helpers import grid
+from corpusmill.transforms.readers.helpers.cells import Syntax
 from corpusmill.transforms.readers.helpers.content import HEAD_BYTES, Content
 from corpusmill.transforms.readers.helpers.dialect import Dialect, sniff
 from corpusmill.transforms.readers.helpers.encoding import undecodable, undecodable_file
 from corpusmill.transforms.readers.helpers.runs import count_lines, line_ends, line_runs, with_lf
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
-from corpusmill.transforms.readers.reader import Reader
 
 _QUOTE, _LF = ord('"'), ord("\n")
 _BROKEN = Problem(
     "a quoted cell is not closed, or text follows its closing quote",
-    'Put the whole cell in quotes, and write a quote within it as "".',
+    'Put the whole cell in quotes, and write a quote within it as "". '
+    "If the file has no quoting, add --no-csv-quotes.",
+)
+_CUT = Problem(
+    "the file ends within this row, which lacks cells, so it may have been cut short",
+    "Copy or download it again. If the row is whole, end it with a line break.",
 )
 _ESCAPE = 'If a quote within quotes is written \\", as Spark does, add --csv-escape backslash.'
 _FAST_BYTES = 8 << 20  # more holds a huge row, which Arrow would divide whatever its width
@@ -31,7 +36,7 @@ _FAST_ROOM = 1 << 30  # Arrow reserves as many bytes as the run has, for each co
 _Run = tuple[bytes, Problem | None]
 
 
-class Csv(Reader):
+class Csv(grid.Grid):
     suffixes: ClassVar[tuple[str, ...]] = (".csv",)
     text = True
     delimiters: ClassVar[str] = ",\t;|"
@@ -39,14 +44,15 @@ class Csv(Reader):
     csv_escape: Literal["quote", "backslash"] = Field(
         "quote", description='a quote within a quoted cell is "", or \\" as Spark writes it'
     )
+    csv_quotes: bool = Field(True, description="quotes may enclose a cell; if not, they are text")
 
     def read(self, content: Content, reading: Reading) -> Iterator[Batch]:
         runs = ((with_lf(data), problem) for _, data, problem in line_runs(content))
         dialect, first = self._open(runs, content.encoding, reading)
         if dialect is None:
             return
-        batches = _batches(chain(first, runs), dialect, content.encoding)
-        for made in grid.noted(batches, dialect.header):
+        batches = _batches(chain(first, runs), dialect, content)
+        for made in self.tidied(batches, dialect.header):
             made.delimiter = dialect.syntax.delimiter
             yield made
 
@@ -55,7 +61,8 @@ class Csv(Reader):
     ) -> tuple[Dialect | None, list[_Run]]:
         """The dialect, and the runs that were read to find it, from the first row on."""
         tabs = (reading.format or "").startswith("tsv")
-        delimiters, escaped = "\t" if tabs else self.delimiters, self.csv_escape == "backslash"
+        delimiters = "\t" if tabs else self.delimiters
+        quoting = Syntax(",", self.csv_quotes, backslash=self.csv_escape == "backslash")
         data, enough = b"", HEAD_BYTES
         for run, problem in chain(runs, [(b"", None)]):
             data += b"" if problem else run
@@ -64,7 +71,7 @@ class Csv(Reader):
             if not final and (len(data) < enough or data.count(b"\n") < 3):
                 continue
             text, enough = data.decode(errors="surrogateescape"), 2 * len(data)
-            if (dialect := sniff(text, final, delimiters, escaped, reading)) or final:
+            if (dialect := sniff(text, final, delimiters, quoting, reading)) or final:
                 break
         if dialect is None:
             if problem:
@@ -86,7 +93,7 @@ class Tsv(Csv):
     delimiters = "\t,;|"
 
 
-def _batches(runs: Iterator[_Run], dialect: Dialect, encoding: str) -> Iterator[TableBatch]:
+def _batches(runs: Iterator[_Run], dialect: Dialect, content: Content) -> Iterator[TableBatch]:
     data, line, enough = b"", dialect.skip + 1, 0
     for run, problem in chain(runs, [(b"", None)]):
         if not problem:
@@ -95,7 +102,7 @@ def _batches(runs: Iterator[_Run], dialect: Dialect, encoding: str) -> Iterator[
         # While a quote stays open, parsing again after every run would be quadratic.
         while data and (ended or len(data) >= enough):
             final = ended or len(data) > limits.ROW_BYTES
-            made, used = _fast(data, line, dialect) or _slow(data, line, dialect, encoding, final)
+            made, used = _fast(data, line, dialect) or _slow(data, line, dialect, content, final)
             yield made
             line += count_lines(data[:used])
             data = data[used:]
@@ -176,7 +183,7 @@ def _misfit(cells: list[str] | None, raw: str, dialect: Dialect) -> Problem | No
 
 
 def _slow(
-    data: bytes, line: int, dialect: Dialect, encoding: str, final: bool
+    data: bytes, line: int, dialect: Dialect, content: Content, final: bool
 ) -> tuple[TableBatch, int]:
     text = data.decode(errors="surrogateescape")
     syntax, header = dialect.syntax, dialect.header
@@ -195,10 +202,12 @@ def _slow(
         try:
             raw.isascii() or raw.encode(errors="surrogateescape").decode()
         except UnicodeDecodeError as error:
-            problem, guess = undecodable(error, encoding, guess=guess), False
+            problem, guess = undecodable(error, content.encoding, guess=guess), False
             at += error.object.count(b"\n", 0, error.start)
             raw = error.object.decode(errors="backslashreplace")
         problem = problem or _misfit(row.cells, raw, dialect)
+        if not problem and len(cells) < header.named and content.unended and end == len(text):
+            problem = _CUT
         if problem:
             problems[len(rows)] = problem
         short += not problem and len(cells) < header.named

@@ -105,11 +105,12 @@ def _body(parsed: Any, record: Record) -> bytes | None:
     if not plain and not (kind in ("response", "resource") and _HTML.match(media)):
         return None
     if not record.cut:
-        parsed = type(parsed).from_bytes(record.data)
-        if "WARC-Block-Digest" in headers and not parsed.verify_block_digest():
+        if not record.matches(headers.get("WARC-Block-Digest", "")):
             raise DataError("the WARC record is damaged: it does not match its digest", _AGAIN)
-        parsed.parse_http(auto_decode="all", quirks_mode=True)
-        if len(body := parsed.reader.read(limits.PAGE_BYTES + 1)) <= limits.PAGE_BYTES:
+        body = parsed.reader.read()
+        if kind == "response" and parsed.is_http:
+            body = pages.sent_body(body, parsed.http_headers)
+        if len(body) <= limits.PAGE_BYTES:
             return body
     what = f"the page is larger than the limit of {limits.PAGE_BYTES >> 20} MiB"
     raise DataError(what, "Have the crawler truncate its pages.")

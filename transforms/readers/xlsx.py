@@ -17,10 +17,9 @@ from corpusmill.transforms.readers import batch
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers import columns, header
 from corpusmill.transforms.readers.helpers.content import Content
-from corpusmill.transforms.readers.helpers.grid import cells_batch, noted, unnamed_cell
+from corpusmill.transforms.readers.helpers.grid import Grid, cells_batch, unnamed_cell
 from corpusmill.transforms.readers.helpers.header import Header
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
-from corpusmill.transforms.readers.reader import Reader
 
 PASSED_OVER = "sheets that are hidden or lack the columns"
 NO_VALUE = "cells with an error or an uncomputed formula, read as empty"
@@ -38,7 +37,7 @@ class _Sheet:
     rows: Iterator[tuple[int, list[str]]]  # with their numbers, from below the header
 
 
-class Workbook(Reader):
+class Workbook(Grid):
     suffixes = (".xlsx", ".xlsm", ".xlsb", ".ods")
     magic = rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # of xls; the zip reader finds the others
 
@@ -50,13 +49,13 @@ class Workbook(Reader):
 def read_workbook(
     stream: IO[bytes], reading: Reading, archive: zipfile.ZipFile | None
 ) -> Iterator[Batch]:
-    notes = Counts()
+    notes, reader = Counts(), Workbook.given(reading.options)
     notes.note(NO_VALUE, _survey(archive) if archive else 0)
     stream.seek(0)
     try:
         book = calamine.CalamineWorkbook.from_filelike(stream)
         for sheet in _choose(book, reading, notes):
-            for made in noted(_batches(sheet), sheet.header):
+            for made in reader.tidied(_batches(sheet), sheet.header):
                 made.member = sheet.name if len(book.sheet_names) > 1 else None
                 made.counts += notes
                 notes = Counts()
@@ -120,6 +119,13 @@ def _choose(book: calamine.CalamineWorkbook, reading: Reading, notes: Counts) ->
             for x in sheets
             if all(columns.match(name, x.header.names) for name in reading.columns)
         ]
+        widths = {sheet.header.named for sheet in fit}
+        for other in sheets:
+            if other.header.named in widths and all(other is not sheet for sheet in fit):
+                raise DataError(
+                    f"the sheet {other.name!r} is as wide as {fit[0].name!r}, with other headings",
+                    f"Give it the same headings, or give --sheet one of {listed}.",
+                )
     else:
         # Beside a table, a sheet of one column is a page of remarks.
         fit = [sheet for sheet in sheets if len(sheet.header.names) > 1] or sheets
@@ -142,6 +148,7 @@ def _open(sheet: calamine.CalamineSheet, reading: Reading) -> _Sheet | None:
         return None
     columns.check_width(len(cells[0]))
     if headerless:
+        header.check_headerless(cells, reading, "csv", first[0][0])
         return _Sheet(sheet.name, Header.numbered(len(cells[0])), chain(first, rows))
     at = header.find_header(cells, reading.columns)
     found = header.read_header(cells, at, reading, "csv", first[at][0])

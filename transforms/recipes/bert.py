@@ -114,7 +114,7 @@ class Bert(Recipe, TokenizerOptions):
 
     def record_schema(self, kit: Kit) -> Schema:
         def ids(name: str, length: int, mask: str) -> Feature:
-            padding = Padding(kit.tokenizer.padding, zero_in=mask)
+            padding = Padding(kit.tokenizer.padding if kit.spec else 0, zero_in=mask)
             return Feature(name, "int64", length, tokens=True, padding=padding)
 
         return Schema(

@@ -23,7 +23,7 @@ def divide_records(gathered: Iterable[StagedBlock], plan: Plan) -> Iterator[Shar
             by_split.setdefault(block.split, []).append(block)
     for split, blocks in by_split.items():
         records, size = sum(b.records for b in blocks), sum(b.framed_bytes for b in blocks)
-        count = plan.shards or min(-(-size // plan.shard_size), records)
+        count = min(plan.shards or -(-size // plan.shard_size), records)  # none is empty
         first = plan.earlier_shards.get(split, 0)
         for number, slices in enumerate(_divide(blocks, records, count), first):
             yield ShardRange(split, f"{split}-{number:05d}", slices)

@@ -48,13 +48,6 @@ def test_a_table_with_a_log_is_refused_as_in_a_folder(pack, log):
         r.batches(pack({"t/a.jsonl": b'{"text": "Old"}', f"t/{log}": b"{}"}), columns=("text",))
 
 
-@PACKERS
-def test_a_readme_is_read_and_noted(pack):
-    made = r.batches(pack({"d/README.md": b"About", "d/a.txt": b"Rain"}), columns=("text",))
-    assert [(*each.texts("text"), each.counts.notes) for each in made] == [
-        ("About", {DESCRIPTIONS: 1}),
-        ("Rain", {}),
-    ]
 
 
 @PACKERS

@@ -57,10 +57,11 @@ class Syntax:
         return [cells[0], *(cell.lstrip(" ") for cell in cells[1:])] if self.padded else cells
 
     def _merges(self, text: str, row: Row) -> bool:
-        """Whether two stray quotes would join lines that are each a full row."""
+        """Whether two stray quotes would join the cells, or the lines, of full rows."""
         lines = text[row.start : row.end - 1].split("\n")
         full = (line.count("\t") + 1 == self.width for line in lines if line)
-        return len(lines) > 1 and self.width > 1 and all(full)
+        joined = len(lines) > 1 or len(row.cells or ()) < self.width
+        return joined and self.width > 1 and all(full)
 
     @cached_property
     def _cell(self) -> re.Pattern[str]:

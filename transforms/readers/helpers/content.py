@@ -18,6 +18,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Source
 
 HEAD_BYTES = 1 << 16
+_ZSTD_DICTIONARY = b"\x5d\x2a\x4d\x18"  # the frame that opens such a .warc.zst
 _SHARD = re.compile(r"-\d+-of-\d+$")
 
 
@@ -31,6 +32,7 @@ class Content(io.BufferedIOBase):
         self.ranged = False  # only the source's range is to be read
         self.encoding = "utf-8"  # what text was stored in; it is always read as UTF-8
         self.note: str | None = None  # what the summary should say of the file
+        self.unended = False  # its last line was read, and has no line end
         self.depth = 0  # the archives around it
         self.fault: DataError | None = None  # what cut the head short; reading on raises it
         data = b""
@@ -55,6 +57,9 @@ class Content(io.BufferedIOBase):
         """Without its compression, of which a download can have two layers."""
         content = self
         for _ in range(2):
+            if content.head.startswith(_ZSTD_DICTIONARY):
+                what = "this file is compressed with a zstd dictionary, which cannot be read"
+                raise DataError(what, "Convert it to .warc.gz, with `fastwarc recompress`.")
             if codec := codec_of(content.head):
                 pieces = decompress(content.read, codec, padding=b"\0")
                 content = content.through(pieces if self.depth else _digesting(pieces, self.source))

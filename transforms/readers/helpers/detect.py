@@ -1,5 +1,6 @@
 """A file's reader: by its content, then by its suffix, then by the columns that are asked for."""
 
+import re
 from collections.abc import Iterator
 
 from corpusmill.schemas.errors import DataError, UsageError
@@ -20,6 +21,9 @@ _FOREIGN = {
     b"{\\rtf1": "an RTF file",
 }
 _LFS = b"version https://git-lfs.github.com/spec/"
+_XML = rb"\s*(?:<[?!][^>]*>\s*)*<"
+# XML among a corpus's documents is one of them. These hold a whole corpus.
+_XML_DUMP = re.compile(_XML + rb"(?:mediawiki|tmx|PubmedArticleSet|dblp|\w+>\s*<row Id=)")
 
 
 def read_content(content: Content, reading: Reading) -> Iterator[Batch]:
@@ -55,9 +59,15 @@ def identify(content: Content, reading: Reading) -> tuple[Reader, Content]:
             f"this is not a {claimed} file" if content.head else f"the {claimed} file is empty",
             "Copy it again, or name its real format with --format.",
         )
+    packed_xml = suffix == ".xml" and not content.name.lower().endswith(".xml")
     content = as_text(content, reading.encoding, exact=reading.exact and claimed in (None, "text"))
     shown = (name for name, kind in kinds.items() if kind.text and kind.recognise(content, reading))
     name = reading.format or next(shown, claimed) or _by_columns(content, reading)
+    if name == "text" and not reading.format and (packed_xml or _XML_DUMP.match(content.head)):
+        raise DataError(
+            "this is a dump in XML, and its markup would be read as text",
+            "Extract its text to JSONL first. To keep the markup, add --format text.",
+        )
     if name != "text" and content.head.startswith(b"\xef\xbb\xbf"):
         content.drop(3)
     return kinds[name].given(reading.options), content

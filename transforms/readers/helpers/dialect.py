@@ -38,19 +38,22 @@ class _Sample:
 
 
 def sniff(
-    text: str, final: bool, delimiters: str, escaped: bool, reading: Reading
+    text: str, final: bool, delimiters: str, quoting: Syntax, reading: Reading
 ) -> Dialect | None:
-    """From whole lines at the start of a file. None where they hold no row."""
+    """From whole lines at the start of a file. None where they hold no row.
+
+    `quoting` says how quotes are written; its delimiter is not used.
+    """
     skip = int(fenced := bool(_FENCE.match(text)))
     text = text.partition("\n")[2] if fenced else text
     if stated := _SEP_LINE.match(text):
         text, delimiters, skip = text[stated.end() :], stated[1], skip + 1
     headerless = header.is_headerless(reading)
-    samples = [_sample(text, final, each, escaped) for each in delimiters if each in text]
-    samples = samples or [_sample(text, final, delimiters[0], escaped)]
+    samples = [_sample(text, final, each, quoting) for each in delimiters if each in text]
+    samples = samples or [_sample(text, final, delimiters[0], quoting)]
     sample = max(samples, key=lambda each: _fitness(each, reading.columns, headerless))
     if not _divides(sample, reading.columns, headerless):
-        sample = _sample(text, final, delimiters[0], escaped)
+        sample = _sample(text, final, delimiters[0], quoting)
     elif headerless and len(delimiters) > 1:
         sample = _settle(sample, samples, reading)
     cells = sample.cells
@@ -58,7 +61,9 @@ def sniff(
         if final and sample.rows and sample.rows[-1].end < len(text):
             raise DataError("the file starts with a long run of empty rows", "Remove them.")
         return None
+    kind = "tsv" if sample.syntax.delimiter == "\t" else "csv"
     if headerless:
+        header.check_headerless(cells, reading, kind, skip + 1)
         width = header.usual_width(cells)[0] or 1
         check_width(max(sample.syntax.count(x) if len(x) == width else 0 for x in cells), skip + 1)
         return Dialect(_refined(sample, width), Header.numbered(width), skip, fenced)
@@ -68,7 +73,6 @@ def sniff(
     if any(row.cells is None for row in sample.rows[: at + 1]):
         raise DataError("the header's quotes are broken", 'Write a quote within quotes as "".')
     check_width(width := sample.syntax.count(cells[at]), line)
-    kind = "tsv" if sample.syntax.delimiter == "\t" else "csv"
     found = header.read_header(cells, at, reading, kind, line)
     below = [row for row in cells[at + 1 :] if header.filled(row)]
     if len(below) > 1 and all(len(row) == width + 1 and not row[-1] for row in below):
@@ -87,7 +91,7 @@ def looks_like_table(head: bytes, wanted: Sequence[str]) -> bool:
     if _SEP_LINE.match(text):
         return True
     for delimiter in (each for each in ",\t;|" if each in text):
-        sample = _sample(text, final, delimiter)
+        sample = _sample(text, final, delimiter, Syntax(delimiter))
         cells = sample.cells
         at = header.named_header(cells, wanted) if wanted else header.find_header(cells, ())
         if at is None:
@@ -102,8 +106,8 @@ def looks_like_table(head: bytes, wanted: Sequence[str]) -> bool:
     return False
 
 
-def _sample(text: str, final: bool, delimiter: str, escaped: bool = False) -> _Sample:
-    syntax = Syntax(delimiter, backslash=escaped)
+def _sample(text: str, final: bool, delimiter: str, quoting: Syntax) -> _Sample:
+    syntax = replace(quoting, delimiter=delimiter)
     lines = text[: 1 << 16].split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS]
     divided = [line for line in lines if delimiter in line]
     if delimiter == "\t":
@@ -164,4 +168,4 @@ def _refined(sample: _Sample, width: int) -> Syntax:
         for row in sample.rows
     )
     literal = sample.syntax.delimiter == "\t" and stray > needed
-    return replace(sample.syntax, width=width, quotes=not literal)
+    return replace(sample.syntax, width=width, quotes=sample.syntax.quotes and not literal)

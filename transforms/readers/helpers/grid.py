@@ -1,42 +1,103 @@
 """Rows of cells to batches, for CSV files and sheets alike."""
 
-import re
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.strings import mask_of
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.readers.batch import Problem
-from corpusmill.transforms.readers.helpers.header import Header
+from corpusmill.transforms.readers.helpers.header import Header, is_total, is_units
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
+from corpusmill.transforms.readers.reader import Reader
 
 BLANK_ROWS = "rows of empty cells"
 SHORT_ROWS = "rows with missing trailing cells"
 UNNAMED = "cells in columns that the header does not name"
-TOTALS = "last rows that look like totals, and were read as data"
+REPEATED_HEADERS = "repeats of the header"
+UNITS_AND_TOTALS = "rows of units or totals"
 
-_TOTAL = re.compile(r"[\W_]*((grand |sub)?totals?|sum|summe|gesamt|合计|总计|合計):?[,;\t|]", re.I)
+_SAMPLE_ROWS = 200
+_FOOT_ROWS = 3  # a total may stand above a footnote
 
 
-def noted(batches: Iterator[TableBatch], header: Header) -> Iterator[TableBatch]:
-    """One table's batches but the empty ones, with notes of what stands around its rows."""
-    notes, last = Counts(), None
-    for note, count in header.notes.items():
-        notes.note(note, count)
-    for made in batches:
-        notes += made.counts
-        unnamed = made.table().columns[header.named :]
-        notes.note(UNNAMED, sum(len(made) - each.null_count for each in unnamed))
-        if len(made):
-            if last is not None:
-                yield last
-            last, made.counts = made, Counts()
-    if last is not None:
-        notes.note(TOTALS, bool(_TOTAL.match(last.show(len(last) - 1), 0, 1000)))
-        last.counts += notes
-        yield last
+class Grid(Reader):
+    """A reader of tables as people keep them, with titles, repeated headers and totals."""
+
+    units_and_totals: Literal["refuse", "skip", "keep"] = Field(
+        "refuse", description="a row of units below a table's header, or a total at its foot"
+    )
+
+    def tidied(self, batches: Iterator[TableBatch], header: Header) -> Iterator[TableBatch]:
+        """One table's batches but the empty ones, without what only stands around its rows."""
+        notes, last = Counts(), None
+        for note, count in header.notes.items():
+            notes.note(note, count)
+        for made in batches:
+            made = _without(made, _repeats(made, header), REPEATED_HEADERS)
+            if last is None and len(made) and header.written:
+                first, *below = _cells(made.table()[:_SAMPLE_ROWS])
+                made = self._settled(made, [0] * is_units(first, below), "units")
+            notes += made.counts
+            unnamed = made.table().columns[header.named :]
+            notes.note(UNNAMED, sum(len(made) - each.null_count for each in unnamed))
+            if len(made):
+                if last is not None:
+                    yield last
+                last, made.counts = made, Counts()
+        if last is not None:
+            start = max(0, len(last) - _FOOT_ROWS)
+            foot = enumerate(_cells(last.table()[start:]), start)
+            last = self._settled(last, [at for at, row in foot if is_total(row)], "totals")
+            last.counts += notes
+            yield last
+
+    def _settled(self, made: TableBatch, rows: list[int], kind: str) -> TableBatch:
+        if self.units_and_totals == "skip":
+            return _without(made, rows, UNITS_AND_TOTALS)
+        for row in rows if self.units_and_totals == "refuse" else ():
+            fix = "Add --units-and-totals skip to leave it out, or --units-and-totals keep."
+            made.reject(row, f"this looks like a row of {kind}, and not like data", fix)
+        return made
+
+
+def _cells(table: pa.Table) -> list[list[str]]:
+    columns = (column.to_pylist() for column in table.columns)
+    return [[cell or "" for cell in row] for row in zip(*columns, strict=True)]
+
+
+def _repeats(made: TableBatch, header: Header) -> list[int]:
+    """The rows that are the header again, as `cat` leaves them. In one column, that is a word."""
+    import pyarrow.compute as pc
+
+    if not header.written or header.named < 2 or not len(made):
+        return []
+    names, table = header.names[: header.named], made.table()
+    ending = pc.ends_with(table.column(header.named - 1), names[-1])
+    rows = np.flatnonzero(mask_of(ending.cast(pa.uint8()).fill_null(0)))
+    found = zip(rows.tolist(), _cells(table.take(rows)), strict=True)
+    return [
+        at
+        for at, row in found
+        if [x.strip('\ufeff" ') or str(n) for n, x in enumerate(row[: len(names)], 1)] == names
+    ]
+
+
+def _without(made: TableBatch, rows: list[int], note: str) -> TableBatch:
+    if not rows:
+        return made
+    kept = np.setdiff1d(np.arange(len(made)), rows)
+    rest = TableBatch(
+        made.lines[kept], made.table().take(kept), "strings", lambda row: made.show(int(kept[row]))
+    )
+    rest.problems = {int(kept.searchsorted(row)): each for row, each in made.problems.items()}
+    rest.counts = made.counts
+    rest.counts.note(note, len(rows))
+    return rest
 
 
 def extra_cells(count: int, width: int) -> Problem:

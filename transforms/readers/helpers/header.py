@@ -10,12 +10,16 @@ from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.readers.helpers.columns import fold, is_number
 
 ABOVE_HEADER = "lines above the header"
-DOUBTFUL = "headers that may be data; if so, add --format csv-noheader or tsv-noheader"
 BY_NUMBER = "headers that --format implies; for a file with none, use csv-noheader or tsv-noheader"
 
 _TITLE_ROWS = 20
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
 _DATE_OR_SENTENCE = re.compile(r"\d+[-/.]\d+[-/.]\d|(\S+ +){5}")
+_NAME = re.compile(r"\s*([^\W\d][\w./-]*( \w+){0,2})?\s*")
+_MISSING = re.compile(r"(?i)\s*(n/?a|nan|null|none|#n/a|-?inf|[-?.]*)\s*")
+_TOTAL = re.compile(r"(?i)[\W_]*((grand |sub)?totals?|sum|summe|gesamt|合计|总计|合計)\W*")
+_WORD = re.compile(r"[^\W\d]{4}")
+_UNIT_CHARACTERS = 20
 
 Rows = Sequence[Sequence[str]]
 
@@ -25,10 +29,11 @@ class Header:
     names: list[str]  # a column with no name goes by its number
     named: int  # the columns up to the last that has a name
     notes: dict[str, int]
+    written: bool = True  # False for a file with none
 
     @classmethod
     def numbered(cls, width: int) -> "Header":
-        return cls([str(number + 1) for number in range(width)], width, {})
+        return cls([str(number + 1) for number in range(width)], width, {}, written=False)
 
 
 def by_number(wanted: Sequence[str]) -> bool:
@@ -100,14 +105,11 @@ def read_header(rows: Rows, at: int, reading: Reading, kind: str, line: int) -> 
     if reading.columns:
         return Header(names, named, notes | {BY_NUMBER: by_number(reading.columns)})
     again, times = _repeated_name(rows[at:])
-    numbers = looks_like_data(cells)
-    if not reading.format and (numbers or times > 1):
-        doubt = "holds numbers" if numbers else f"holds {again[:40]!r}, as rows below it do"
-        raise DataError(
-            f"the first row {doubt}, so it may be data and not a header",
-            f"Add --format {kind}-noheader if it is data, or --format {kind} if it is the header.",
-            line=line,
-        )
+    value = next(filter(_DATE_OR_SENTENCE.match, cells), None)
+    if not reading.format and (looks_like_data(cells) or times or value):
+        held = f"{again[:40]!r}, as a row below it does" if times else repr((value or "")[:40])
+        held = "numbers" if looks_like_data(cells) else held
+        raise _doubt(f"holds {held}, so it may be data and not a header", kind, line)
     no_header = f"If there is no header, add --format {kind}-noheader."
     if "" in cells[1:named]:
         what = f"the header has no name for column {cells.index('', 1) + 1}"
@@ -115,8 +117,43 @@ def read_header(rows: Rows, at: int, reading: Reading, kind: str, line: int) -> 
     if twice := [name for name, count in Counter(names[:named]).items() if count > 1]:
         what = f"several columns are named {twice[0]!r}"
         raise DataError(what, f"Rename all but one. {no_header}", line=line)
-    notes[DOUBTFUL] = not reading.format and bool(times or any(map(_DATE_OR_SENTENCE.match, cells)))
     return Header(names[:named], named, notes)
+
+
+def check_headerless(rows: Rows, reading: Reading, kind: str, line: int) -> None:
+    """Columns that go by number imply no header, unless the first row looks like one."""
+    first, *below = [row for row in rows if filled(row)] or [[]]
+    if reading.format or len(below) < 2 or not all(map(_NAME.fullmatch, first)):
+        return
+    for at, name in enumerate(first):
+        values = [row[at] for row in below if at < len(row) and row[at].strip()]
+        counts = Counter(values)
+        few = name not in counts and len(counts) <= len(values) / 3
+        if len(values) > 1 and (few or all(map(_NUMBER.fullmatch, values))):
+            raise _doubt(f"holds {name!r}, unlike its column, so it may be a header", kind, line)
+
+
+def _doubt(what: str, kind: str, line: int) -> DataError:
+    fix = f"Add --format {kind}-noheader if it is data, or --format {kind} if it is the header."
+    return DataError(f"the first row {what}", fix, line=line)
+
+
+def is_units(row: Sequence[str], below: Rows) -> bool:
+    """Whether the row under a header has words, such as kg, over columns of numbers."""
+    units, others = [], []
+    for at, cell in enumerate(each.strip() for each in row):
+        values = [x[at] for x in below if at < len(x) and not _MISSING.fullmatch(x[at])]
+        if _NUMBER.fullmatch(cell):
+            return False
+        if not _MISSING.fullmatch(cell):
+            numeric = len(values) > 1 and all(map(_NUMBER.fullmatch, values))
+            (units if numeric and len(cell) <= _UNIT_CHARACTERS else others).append(cell)
+    return len(units) > bool(others) or any(cell[0] in "([" for cell in units)
+
+
+def is_total(row: Sequence[str]) -> bool:
+    first, *rest = [cell for cell in row if not _MISSING.fullmatch(cell)] or [""]
+    return bool(_TOTAL.fullmatch(first) and rest) and not any(map(_WORD.search, rest))
 
 
 def _repeated_name(rows: Rows) -> tuple[str, int]:

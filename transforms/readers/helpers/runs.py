@@ -65,6 +65,7 @@ def runs(content: Content, unit: Unit = LINE) -> Iterator[tuple[int, bytes | Lon
     read = _range(content, unit)
     line, data = 1, b""
     while (more := read(batch.BATCH_BYTES)) or data:
+        content.unended = not more and not data.endswith(b"\n")
         run, data = _divide(data, more, unit)
         if run:
             yield line, run

@@ -3,6 +3,8 @@
 The WARC libraries stop at the first fault, so they are given one sound record at a time.
 """
 
+import base64
+import hashlib
 import re
 import zlib
 from collections.abc import Iterator
@@ -27,6 +29,17 @@ class Record(NamedTuple):
     data: bytes  # only the start of one that is damaged or cut
     damage: str | None = None
     cut: bool = False  # it is sound, but over limits.PAGE_BYTES
+
+    def matches(self, digest: str) -> bool:
+        """Whether the block fits a WARC-Block-Digest. One of an unknown kind proves nothing."""
+        label, _, stated = digest.strip().partition(":")
+        name, header = label.lower().replace("-", ""), _HEADER.match(self.data)
+        if name not in ("md5", "sha1", "sha256", "sha512") or not header:
+            return True
+        found = hashlib.new(name, memoryview(self.data)[header.end() :]).digest()
+        spellings = base64.b32encode, base64.b16encode, base64.b64encode, base64.urlsafe_b64encode
+        stated = stated.strip(" =").lower()
+        return any(spell(found).decode().rstrip("=").lower() == stated for spell in spellings)
 
 
 def records(pieces: Iterator[bytes | Record]) -> Iterator[Record]:
