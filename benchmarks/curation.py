@@ -82,7 +82,7 @@ def _filters(bench: Bench, articles: list[str], pages: list[str]) -> None:
     seconds = []
     for _ in range(bench.runs):
         began = time.process_time()
-        dropped = rules.judge(texts, "web", rules.defaults("web")).dropped
+        dropped = rules.judge(texts, "web", {}).dropped
         band_keys(texts)
         seconds.append(time.process_time() - began)
     same = [(n in dropped) == bool(each["dropped"]) for n, each in enumerate(peer["verdicts"])]

@@ -12,15 +12,16 @@ import pytest
 import corpusmill
 from corpusmill.transforms.recipes import RECIPES
 from tests import jobs
+from tests.compat.test_old_programs import versions
 from tests.conftest import ROOT
 from tests.jobs import cli
 
 FASTA = ">a\nACGT\nACGT\n>a\nAC\n>b\nGGGGG\n>a\nTTTTTT\n>a\nCCCCCCC\n>b\nACGTACGT\n"
 
 
-@pytest.fixture
-def site(tmp_path):
-    source = shutil.copytree(ROOT / "examples" / "plugin", tmp_path / "source")
+@pytest.fixture(params=versions("plugin"), ids=lambda path: path.parent.name)
+def site(tmp_path, request):
+    source = shutil.copytree(request.param, tmp_path / "source")
     flags = ["-q", "--no-index", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
     subprocess.run([sys.executable, "-m", "pip", "install", *flags, source], check=True)
     return tmp_path / "site"

@@ -12,6 +12,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 from corpusmill.dataset.record_files import RecordSource, of_split
 from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.manifest import TRAIN
 from corpusmill.schemas.schema import Schema
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -45,7 +46,9 @@ class TrainingSet:
             return cls(source.files, dataset.schema, records, dataset)
         if build is not None:
             raise UsageError("only a dataset has builds", "Give its folder, or leave out build.")
-        files = tuple(of_split(list(source.files), split))
+        # One file that is named by itself is the user's choice, whatever its name says.
+        chosen = split == TRAIN and [file.path for file in source.files] == names[:1] == names
+        files = source.files if chosen else tuple(of_split(list(source.files), split))
         sampled = not scan_all and sum(file.size for file in files) > SAMPLE_BYTES
         survey = replace(source, files=files).survey(SAMPLE_BYTES if sampled else None)
         place = names[0] if len(names) == 1 else None

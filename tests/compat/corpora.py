@@ -112,7 +112,7 @@ CASES = {
     "lm-best-fit": ("a.jsonl", document, _LM | SIFTED | {"packing": "best-fit"}),
     "lm-unpacked": ("a.jsonl", document, _LM | SIFTED | {"packing": "none"}),
     "lm-answers": ("a.jsonl", pair, _LM | SIFTED | _SIDES | {"packing": "best-fit", "length": 128}),
-    "lm-answers-concat": ("a.jsonl", pair, _LM | SIFTED | _SIDES),
+    "lm-answers-concat": ("a.jsonl", pair, _LM | SIFTED | _SIDES | {"packing": "concat"}),
     "lm-in-order": ("a.jsonl", document, _LM | {"tail": "drop", "shard_size": "4kB"}),
     "lm-holdout-key": (
         "a.jsonl",
@@ -163,13 +163,6 @@ def build_case(name, folder):
     made = rows(make) if make else long_documents(5400)
     build(input=write(folder / file, made), output=folder / "out", **options)
     return folder / "out"
-
-
-def build_night(number, folder, output):
-    """The second night repeats 40 rows of the first."""
-    made = rows(pair, count=60) if number == 1 else rows(pair, 3, 60) + rows(pair, count=40)
-    source = write(folder / f"night{number}.jsonl", made)
-    build(input=source, output=output, **_LM | SIFTED | _SIDES)
 
 
 def contents(folder):

@@ -2,6 +2,7 @@
 
 The fixtures are never rebuilt. A change that they fail needs a migration, or another design.
 inputs/NAME.toml made each of them, in /corpora. `ledger` was then refreshed, and lost the id g.
+`grown` is a dataset of format 1 that took an addition.
 """
 
 import json
@@ -20,16 +21,15 @@ from tests.jobs import main, shard_bytes, without_beam
 FIXTURES = ROOT / "tests" / "fixtures" / "format-2"
 # What an addition of inputs/later writes, and what it drops.
 ADDED = {
-    "steps": (4, {}),
     "sources": (4, {}),
     "ledger": (2, {"duplicate": 1, "removed": 1}),
-    "near-dedup": (2, {"near duplicate": 2}),
     "arrayrecord": (4, {}),
     "parquet": (4, {}),
     "megatron": (4, {}),
-    "chat": (2, {}),
 }
-NAMES = [*ADDED, "weights"]
+# Those whose rules have changed since, and a word of the refusal.
+CLOSED = {"steps": "--decontaminate", "near-dedup": "--near-dedup", "chat": "conversations"}
+NAMES = [*ADDED, *CLOSED, "weights"]
 
 
 def lines(text):
@@ -74,6 +74,39 @@ def test_it_takes_an_addition(name, tmp_path):
     assert shard_bytes(before).items() < shard_bytes(after).items()
     assert decoded(after.folder)[: -counts.rows_written] == decoded(before.folder)
     assert main("verify", after.folder).returncode == 0
+
+
+@pytest.mark.parametrize("name", CLOSED)
+def test_one_of_other_rules_takes_none_and_the_advice_works(name, tmp_path):
+    refusal = add(name, tmp_path).stderr
+    assert CLOSED[name] in refusal and "Add --overwrite" in refusal
+    assert decoded(tmp_path / name) == decoded(FIXTURES / name)
+    with without_beam():
+        assert main("run", tmp_path / "inputs" / f"{name}.toml", "--overwrite").returncode == 0
+    assert len(decoded(tmp_path / name)) > len(decoded(FIXTURES / name))
+
+
+def test_one_that_grew_from_format_1_opens():
+    assert main("verify", FIXTURES / "grown").returncode == 0
+    rows = main("decode", FIXTURES / "grown", "--to", "jsonl", "--split", "train").stdout
+    assert lines(rows) == lines((FIXTURES / "grown.jsonl").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", ["ledger", "parquet", "megatron", "arrayrecord"])
+def test_a_removal_from_it_holds_by_text_through_a_rebuild_from_other_files(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
+    before = [row["text"] for row in decoded(folder)]
+    first = lines(main("trace", folder, "--record", 0, "--json").stdout)[0]
+    with without_beam():
+        removal = main("remove", folder, "--file", f"{first['file']}:{first['line']}")
+        assert removal.returncode == 0, removal.stderr
+        left = [row["text"] for row in decoded(folder)]
+        (again := tmp_path / "again.jsonl").write_text(
+            "".join(json.dumps({"text": text, "new": 1}) + "\n" for text in before)
+        )
+        flags = ["--tokenizer", "bytes", "--packing", "none", "--overwrite"]
+        assert main("build", "lm", again, "-o", folder, *flags).returncode == 0
+    assert [row["text"] for row in decoded(folder)] == left and len(left) == len(before) - 1
 
 
 def test_a_weighted_mixture_refuses_one(tmp_path):

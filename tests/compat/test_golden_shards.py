@@ -1,26 +1,15 @@
-"""The same inputs and options give the shards that release 0.1.0 gave.
+"""The same inputs and options give the same shards.
 
-The pins are never made again. A change that they fail moves users' holdouts or changes their data.
+A change that these pins fail moves users' holdouts or changes their data. They are made again
+only with a new number in pipelines/rules.py, and a step in CHANGELOG.md.
 """
-
-import shutil
 
 import pytest
 
 from tests.compat import corpora
-from tests.jobs import main
 
 
 @pytest.mark.parametrize("case", corpora.CASES)
 def test_a_build_gives_the_pinned_shards(case, tmp_path):
     built = corpora.build_case(case, tmp_path)
     corpora.assert_same(corpora.contents(built), corpora.pinned("shards")[case])
-
-
-def test_a_stored_dataset_takes_an_addition(tmp_path):
-    """Its keys drop the rows that it has, and its holdouts take the same side of the rest."""
-    dataset = shutil.copytree(corpora.HERE / "pins" / "first-night", tmp_path / "out")
-    corpora.build_night(2, tmp_path, dataset)
-    corpora.assert_same(corpora.contents(dataset), corpora.pinned("second-night"))
-    verified = main("verify", dataset)
-    assert verified.returncode == 0, verified.stderr

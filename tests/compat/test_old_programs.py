@@ -1,49 +1,42 @@
-"""The examples of release 0.1.0 run unchanged. The copies in programs/ are never edited."""
+"""The examples of release 9bd3713 run unchanged. The copies in programs/ are never edited.
+
+A copy runs once the example differs from it. Until then, the example's own test is its test.
+"""
 
 import hashlib
-import json
 import runpy
 
 import pytest
 
 from tests.compat import corpora
-from tests.compat.test_format_1 import RECIPES
-from tests.jobs import main
+from tests.conftest import ROOT
 
-PROGRAMS = corpora.HERE / "programs"
-
-
-def own_pipeline(folder):
-    runpy.run_path(str(PROGRAMS / "own_pipeline.py"))["run"](str(folder))
-    written = b"".join(path.read_bytes() for path in sorted(folder.glob("sparrows*.tfrecord")))
-    return hashlib.sha256(written).hexdigest()
+PROGRAMS, EXAMPLES = corpora.HERE / "programs", ROOT / "examples"
+TRAINERS = "bert chat classify ctrl lm preference relations seq2seq sparse table tag"
 
 
-def own_recipe(folder, monkeypatch):
-    from corpusmill.transforms.recipes import RECIPES
+def versions(name):
+    """The example, and its released copy if that differs."""
 
-    entry = "tests.compat.programs.lengths_recipe:Lengths", "ids and their number"
-    monkeypatch.setitem(RECIPES, "lengths", entry)
-    source = corpora.write(folder / "a.jsonl", corpora.rows(corpora.document))
-    options = {"recipe": "lengths", "tokenizer": "bytes", "block_size": 2000, **corpora.SIFTED}
-    corpora.build(input=source, output=folder / "out", **options)
-    return folder / "out"
+    def contents(path):
+        files = [path] if path.is_file() else sorted([*path.rglob("*.py"), *path.glob("*.toml")])
+        return [file.read_bytes() for file in files]
+
+    same = contents(EXAMPLES / name) == contents(PROGRAMS / name)
+    return [EXAMPLES / name, *[PROGRAMS / name] * (not same)]
 
 
 def test_a_pipeline_of_the_public_transforms_writes_the_same_records(tmp_path):
-    assert own_pipeline(tmp_path) == corpora.pinned("programs")["own_pipeline"]
+    runpy.run_path(str(PROGRAMS / "own_pipeline.py"))["run"](str(tmp_path))
+    written = b"".join(path.read_bytes() for path in sorted(tmp_path.glob("sparrows*.tfrecord")))
+    assert hashlib.sha256(written).hexdigest() == corpora.pinned("programs")["own_pipeline"]
 
 
-def test_a_recipe_of_ones_own_builds_and_decodes(tmp_path, monkeypatch):
-    built = own_recipe(tmp_path, monkeypatch)
-    corpora.assert_same(corpora.contents(built), corpora.pinned("programs")["lengths_recipe"])
-    decoded = main("decode", built, "--split", "dev", "--to", "jsonl")
-    texts = {json.loads(line)["text"] for line in decoded.stdout.splitlines()}
-    assert texts and texts < {row["text"] for row in corpora.rows(corpora.document)}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_a_training_program_runs_and_its_loss_falls(recipe, tmp_path):
-    first, last = runpy.run_path(str(PROGRAMS / f"{recipe}.py"))["main"](str(tmp_path))
+@pytest.mark.parametrize(
+    "program",
+    [each for name in TRAINERS.split() for each in versions(f"{name}.py")[1:]],
+    ids=lambda path: path.stem,
+)
+def test_a_training_program_runs_and_its_loss_falls(program, tmp_path):
+    first, last = runpy.run_path(str(program))["main"](str(tmp_path))
     assert last < 0.9 * first

@@ -246,7 +246,7 @@ def test_foreign_files_of_mixed_compression(tmp_path):
         zip(paths, (bytes, gzip.compress, zlib.compress), strict=True)
     ):
         path.write_bytes(compress(file_bytes(NUMBERS, numbered(n, n + 1))))
-    assert order(paths) == [0, 1, 2]
+    assert order(paths) == [0, 1] and order(paths, split=None) == [0, 1, 2]
     assert order(tmp_path, split="test") == order(paths[2]) == [2]
     scope = {"print": lambda row: None}
     exec(parsing_code(NUMBERS, list(map(str, paths)), ["none", "gzip", "zlib"]), scope)

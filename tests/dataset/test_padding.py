@@ -27,7 +27,7 @@ ROWS = [
 ]
 # The recipe, its options, and those by which each record is as long as what it holds.
 CASES = {
-    "lm window": ("lm", {"tokenizer": GPT2, "length": 32}, {"length": 13}),
+    "lm window": ("lm", {"tokenizer": GPT2, "length": 32}, {"length": 12}),
     "lm": ("lm", {"tokenizer": GPT2, "packing": "none"}, {}),
     "chat packed": (
         "chat",
@@ -80,7 +80,7 @@ def test_a_padded_batch_has_the_loss_of_its_rows(tmp_path, case):
     recipe, options, unpadded = CASES[case]
     path = write(tmp_path / "a.jsonl", ROWS)
     exact = jobs.build(tmp_path, recipe, path, **options | unpadded)
-    assert "padding" not in exact.manifest.counts.notes
+    assert "padding tokens" not in exact.manifest.counts.notes
     wanted = pytest.approx(rows_loss(recipe, corpusmill.records(exact.folder)))
     for container in "tfrecord", "parquet":
         dataset = jobs.build(tmp_path, recipe, path, container=container, **options)
@@ -113,7 +113,7 @@ def test_a_dataset_of_format_1_is_masked_too():
     folder = ROOT / "tests" / "fixtures" / "format-1" / "lm"
     notes = json.loads((folder / "manifest.json").read_text())["counts"]["notes"]
     masks = [record["text_mask"] for record in corpusmill.records(folder, None)]
-    assert np.count_nonzero(np.array(masks) == 0) == notes["padding"] > 0
+    assert np.count_nonzero(np.array(masks) == 0) == notes["padding tokens"] > 0
 
 
 @pytest.mark.parametrize("container", ["tfrecord", "parquet"])

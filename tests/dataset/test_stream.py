@@ -120,10 +120,13 @@ def test_a_batch_holds_the_records_padded(tmp_path, name):
     for step in range(len(records)):
         record = records[stream.records_at(step)[0][1]]
         for key, batched in next(stream).items():
+            if key not in record:
+                assert key.endswith("_mask") and batched.sum() == len(record[key[:-5]])
+                continue
             flat = record[key] if isinstance(record[key], list) else [record[key]]
             values = [value for each in flat for value in np.ravel(np.array(each, batched.dtype))]
             assert list(filter(None, batched.ravel())) == list(filter(None, values))
-    assert len(next(corpusmill.stream(folder, batch_size=len(records)))) == len(records[0])
+    assert next(corpusmill.stream(folder, batch_size=len(records))).keys() >= records[0].keys()
 
 
 def test_a_pinned_build_outlasts_an_addition(tmp_path):

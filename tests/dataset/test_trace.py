@@ -14,7 +14,7 @@ from corpusmill.dataset.decoding import whole as joining
 from corpusmill.dataset.ledger import Ledger
 from corpusmill.transforms import ledger
 from tests import jobs
-from tests.compat import corpora
+from tests.conftest import ROOT
 from tests.dataset.ledgers import documents, entries, lm, ran, refused, texts, traced, whole, write
 
 ROWS = [*documents("a", 60), {"id": "again", "text": documents("a", 60)[5]["text"]}, "{broken"]
@@ -123,10 +123,10 @@ def test_whole_gives_the_input(dataset, tmp_path, monkeypatch):
 
 
 def test_builds_with_no_ledger_are_named(tmp_path):
-    folder = shutil.copytree(corpora.HERE / "pins" / "first-night", tmp_path / "out")
-    assert "build 1 has no ledger, since format 1" in refused("trace", folder, "--record", 0)
-    with jobs.without_beam():
-        corpora.build_night(2, tmp_path, folder)
+    fixtures = ROOT / "tests" / "fixtures"
+    old = fixtures / "format-1" / "lm"
+    assert "build 1 has no ledger, since format 1" in refused("trace", old, "--record", 0)
+    folder = shutil.copytree(fixtures / "format-2" / "grown", tmp_path / "out")
     grown = Dataset.find(str(folder))
     last = ran("trace", folder, "--record", grown.manifest.splits["train"] - 1, "--json")
     assert "build 1 has no ledger" in last.stderr

@@ -76,7 +76,7 @@ def test_an_output_that_is_a_file(out):
         (lambda text: text[:100], "the manifest is damaged"),
         (lambda text: json.dumps(json.loads(text) | {"shards": 3}), "damaged at shards"),
         (lambda text: json.dumps(json.loads(text) | {"builds": []}), "damaged at builds"),
-        (lambda text: json.dumps(json.loads(text) | {"format_version": 3}), "Upgrade corpusmill"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 99}), "Upgrade corpusmill"),
         (lambda text: text.replace('"features.json"', '"../story.txt"'), "not a path inside"),
     ],
 )

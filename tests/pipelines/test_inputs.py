@@ -5,8 +5,10 @@ import json
 
 import pytest
 
+import corpusmill
 from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms import read
+from tests import jobs
 from tests.jobs import build, main, rows, without_beam
 from tests.pipelines.samples import STORY, texts, write_jsonl
 
@@ -89,3 +91,13 @@ def test_an_input_that_changes_during_the_run_fails_it(tmp_path, monkeypatch):
 
 def test_a_files_name_cannot_steer_the_terminal(tmp_path):
     assert "\\x1b[2J" in failing(tmp_path, tmp_path / "\x1b[2J.txt")
+
+
+def test_an_empty_step_and_too_many_shards_are_refused_and_no_shard_is_empty(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text('{"text": "rye"}\n{"text": "oats"}\n')
+    options = {"tokenizer": "bytes", "container": "megatron"}
+    for wrong, why in ({"step": [{}]}, "is empty"), ({"shards": 10**9}, "limit of 100,000"):
+        with pytest.raises(corpusmill.CorpusmillError, match=why):
+            jobs.build(tmp_path, "lm", path, **options | wrong)
+    dataset = jobs.build(tmp_path, "lm", path, shards=5, **options)
+    assert [shard.records for shard in dataset.shards()] == [1, 1]

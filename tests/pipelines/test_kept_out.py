@@ -55,10 +55,10 @@ def test_a_rebuild_keeps_a_row_out_until_it_is_forgotten(night, tmp_path, option
 def test_it_stays_out_with_no_ledger_in_a_mixture_and_in_another_recipe(night, tmp_path):
     night()
     ran("remove", tmp_path / "out", "--id", "a0")
-    sources = [{"name": "all", "input": tmp_path / "in"}]
+    sources = [{"name": "all", "input": tmp_path / "in", "epochs": 2}]
     options = {"tokenizer": "bytes", "output": tmp_path / "out", "overwrite": True}
     for recipe, more in [
-        ("lm", {"source": sources, "tokens": 500, "no_ledger": True, "inputs": ()}),
+        ("lm", {"source": sources, "no_ledger": True, "inputs": ()}),
         ("table", {"tokenizer": None}),
         ("lm", {}),
     ]:

@@ -87,7 +87,7 @@ def test_an_empty_split_gets_a_notice(tmp_path):
     assert result.notices == ["The split dev is empty."]
 
 
-def test_the_earliest_of_equal_rows_stays_across_files_splits_and_builds(tmp_path):
+def test_of_equal_rows_the_held_out_one_stays_and_else_the_earliest(tmp_path):
     write_jsonl(tmp_path / "in" / "1.jsonl", ["b", "a", "b"])
     write_jsonl(tmp_path / "in" / "2.jsonl", ["a", "c"])
     dev = write_jsonl(tmp_path / "dev.jsonl", ["c", "d"])
@@ -95,7 +95,7 @@ def test_the_earliest_of_equal_rows_stays_across_files_splits_and_builds(tmp_pat
     build(tmp_path, "lm", tmp_path / "in", part_size=20, **options)
     write_jsonl(tmp_path / "in" / "3.jsonl", ["d", "e", "a"])
     dataset = build(tmp_path, "lm", tmp_path / "in", **options)
-    assert (documents(dataset), documents(dataset, "dev")) == (list("bace"), ["d"])
+    assert (documents(dataset), documents(dataset, "dev")) == (list("bae"), ["c", "d"])
     assert dataset.manifest.counts.rows_dropped == {"duplicate": 5}
 
 

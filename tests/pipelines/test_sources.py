@@ -71,11 +71,11 @@ def test_with_no_weights_each_row_is_taken_once_and_the_sources_alternate(tmp_pa
     assert [each.epochs for each in dataset.manifest.counts.sources.values()] == [1, 1]
 
 
-@pytest.mark.parametrize("size", [None, 4000, "20K", "0.15M"])
+@pytest.mark.parametrize("size", [21_268, 4000, "20K", "0.15M"])
 def test_the_shares_are_met_by_a_sample_or_by_repeats(tmp_path, pair, size):
     dataset = mix(tmp_path, pair(3, 1), tokens=size)
     rows, counts = written(dataset), dataset.manifest.counts
-    total = {None: 4 * tokens(CODE, "c"), 4000: 4000, "20K": 20_000, "0.15M": 150_000}[size]
+    total = {21_268: 4 * tokens(CODE, "c"), 4000: 4000, "20K": 20_000, "0.15M": 150_000}[size]
     for name, share, given in ("web", 0.75, WEB), ("code", 0.25, CODE):
         own, got = counts.sources[name], tokens(rows, name[0])
         assert got == pytest.approx(share * total, rel=0.003)
@@ -108,8 +108,8 @@ def test_the_ledger_has_the_sample_and_each_copy(tmp_path, pair):
 
 def test_the_sample_follows_the_seed_and_spans_the_source(tmp_path, pair):
     samples = [
-        {int(row[1:5]) for row in written(mix(tmp_path, pair(1, 1), seed=seed)) if row[0] == "w"}
-        for seed in (0, 1)
+        {int(row[1:5]) for row in written(dataset) if row[0] == "w"}
+        for dataset in (mix(tmp_path, pair(1, 1), tokens="10K", seed=seed) for seed in (0, 1))
     ]
     assert len(samples[0] & samples[1]) < len(samples[0]) / 4
     for sample in samples:
@@ -121,7 +121,7 @@ def test_the_sample_follows_the_seed_and_spans_the_source(tmp_path, pair):
     [
         {"packing": "concat", "length": 64, "tail": "drop", "tokens": "30K"},
         {"packing": "best-fit", "length": 48, "too_long": "drop", "tokens": "50K", "shuffle": True},
-        {"tokenizer": "whitespace", "dedup": True, "holdout": "test=0.1"},
+        {"tokenizer": "whitespace", "dedup": True, "holdout": "test=0.1", "tokens": 678},
     ],
 )
 def test_the_bytes_do_not_depend_on_the_part_size(tmp_path, pair, options):
@@ -287,9 +287,11 @@ def test_other_recipes_weigh_the_tokens_that_they_write(
 
 
 def test_an_addition_joins_an_unweighted_mixture_and_a_weighted_one_refuses_it(tmp_path, pair):
-    plain, weighted = mix(tmp_path, pair()), mix(tmp_path, pair(1, 1))
+    plain, weighted = mix(tmp_path, pair()), mix(tmp_path, pair(1, 1), tokens=9000)
     before = jobs.shard_bytes(weighted)
-    assert mix(tmp_path, pair(1, 1), output=weighted.folder).manifest == weighted.manifest
+    assert (
+        mix(tmp_path, pair(1, 1), tokens=9000, output=weighted.folder).manifest == weighted.manifest
+    )
     more = {"input": [tmp_path / "code.jsonl", write(tmp_path / "new.jsonl", "content", ["c!"])]}
     grown = mix(tmp_path, [pair()[0], pair()[1] | more], output=plain.folder)
     assert written(grown) == [*written(plain), "c!"]
@@ -299,7 +301,7 @@ def test_an_addition_joins_an_unweighted_mixture_and_a_weighted_one_refuses_it(t
         (pair(1, 2), "the sources were"),
     ]:
         with pytest.raises(CorpusmillError, match=message):
-            mix(tmp_path, sources, output=weighted.folder)
+            mix(tmp_path, sources, tokens=9000, output=weighted.folder)
     assert jobs.shard_bytes(weighted) == before
 
 
@@ -383,7 +385,7 @@ def two_sources(tmp_path, web=None, books=None, **options):
 def test_weights_that_would_waste_a_source_are_refused_and_the_sizes_offered_work(tmp_path):
     weights = {"web": {"weight": 0.5}, "books": {"weight": 0.5}}
     with pytest.raises(
-        CorpusmillError, match="'books' has only 100 tokens.* 95% of the source 'web'"
+        CorpusmillError, match=r"'books' has only 100 tokens.* 95% of the source 'web'"
     ) as said:
         two_sources(tmp_path, **weights)
     sizes = re.findall(r"tokens = (\d+)", said.value.fix)

@@ -68,7 +68,7 @@ def test_a_build_stores_each_files_digest(tmp_path, monkeypatch, part_size):
     paths[-1].write_text("[" + ",".join(['{"text": "rye"}'] * 300) + "]")
     options = {"tokenizer": "bytes", "part_size": part_size, "split": f"dev={paths[2]}"}
     stored = build(tmp_path, "lm", paths, **options).manifest.inputs
-    wanted = [as_documented(path.read_bytes(), 1000) for path in [*paths, paths[2]]]
+    wanted = [as_documented(path.read_bytes(), 1000) for path in [*paths[:2], paths[3], paths[2]]]
     assert [each.digest for each in stored] == wanted
 
 

@@ -20,7 +20,8 @@ def connect(options: Any, scheme: str) -> Store:
 
 
 def _version(answer: requests.Response) -> str:
-    return answer.headers.get("ETag") or answer.headers.get("Last-Modified", "")
+    date = answer.headers.get("Last-Modified", "")
+    return answer.headers.get("ETag") or (date if parsedate_tz(date) else "")
 
 
 def _size(answer: requests.Response) -> int:

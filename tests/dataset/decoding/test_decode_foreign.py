@@ -128,7 +128,7 @@ def test_tables_have_the_columns_of_every_record(saved, monkeypatch):
     assert printed(path, "--to", "csv") == '"l","late","n"\n"[1,2]",,1\n"[3]","x",2\n'
     assert pq.read_table(io.BytesIO(streamed(path, to="parquet")[0])).to_pylist() == [
         {"l": [1, 2], "late": None, "n": 1},
-        {"l": [3], "late": b"x", "n": 2},
+        {"l": [3], "late": "x", "n": 2},
     ]
     mixed = main("decode", saved(example({"n": [1]}), example({"n": [b"x"]})), "--to", "csv")
     assert mixed.returncode == 1 and "'n'" in mixed.stderr and "--to jsonl" in mixed.stderr
@@ -180,7 +180,8 @@ def test_a_named_pipe_is_written_to_and_not_replaced(saved, tmp_path):
 
 
 def test_beams_own_shard_names_give_their_split(saved, tmp_path):
-    for number, stem in enumerate(["train", "sparrows"]):
+    for number, stem in enumerate(["test", "sparrows"]):
         saved(example({"n": [number]}), name=f"{stem}-00000-of-00001.tfrecord")
-    assert objects(tmp_path, "--split", "train") == [{"n": [0]}]
-    assert "names give train." in main("decode", tmp_path, "--split", "sparrows").stderr
+    assert objects(tmp_path, "--split", "test") == [{"n": [0]}]
+    assert objects(tmp_path, "--split", "train") == [{"n": [1]}]
+    assert "names give test." in main("decode", tmp_path, "--split", "sparrows").stderr

@@ -48,8 +48,6 @@ def test_a_table_with_a_log_is_refused_as_in_a_folder(pack, log):
         r.batches(pack({"t/a.jsonl": b'{"text": "Old"}', f"t/{log}": b"{}"}), columns=("text",))
 
 
-
-
 @PACKERS
 def test_members_are_read_as_the_files_of_a_folder_are(pack):
     files = {

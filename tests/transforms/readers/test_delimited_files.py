@@ -77,8 +77,8 @@ def test_a_table_reads_the_same_however_it_was_saved(form, codec):
 
 
 def test_what_stands_around_the_rows_is_noted():
-    data = f"Menu\n\n{CLEAN},,\nTea\nTotal,,3\n".encode()
-    expected = [header.ABOVE_HEADER, grid.TOTALS, grid.BLANK_ROWS, grid.SHORT_ROWS]
+    data = f"Menu\n\n{CLEAN},,\nTea\n".encode()
+    expected = [header.ABOVE_HEADER, grid.BLANK_ROWS, grid.SHORT_ROWS]
     assert r.notes(data, "a.csv", columns=("text",)) == dict.fromkeys(expected, 1)
     assert r.notes(CLEAN.encode(), "a.csv") == {}
 
@@ -163,12 +163,11 @@ def test_columns_with_no_name_count_wherever_their_first_value_stands(place):
 
 def test_a_first_row_that_may_be_data_is_not_taken_for_a_header_in_silence():
     data = b"ham\tSee you\nspam\tWin\nham\tLate\nham\tFine\n"
-    assert "holds 'ham', as rows below it do" in r.refusal(data, "a.tsv")
+    assert "holds 'ham', as a row below it does" in r.refusal(data, "a.tsv")
     assert len(r.rows(data, "a.tsv", format="tsv-noheader")) == 4
     assert len(r.rows(data, "a.tsv", format="tsv")) == 3
     for first in ("ham,Hi", "spam,See you at noon by the mill", "2024-02-29,Hi"):
-        assert r.notes(f"{first}\nham,Late\n".encode(), "a.csv") == {header.DOUBTFUL: 1}
-    assert r.notes(CLEAN.encode() * 3, "a.csv") == {}
+        assert "may be data" in r.refusal(f"{first}\nham,Late\n".encode(), "a.csv")
 
 
 def test_an_explicit_format_is_obeyed():
@@ -209,3 +208,63 @@ def test_many_blank_rows_above_the_header_never_hide_the_table():
     assert r.rows(b"\n" * 500 + CLEAN.encode(), "a.csv") == ROWS
     assert r.lines(b"\n" * 500 + CLEAN.encode(), "a.csv") == [502, 503, 504]
     assert "long run of empty rows" in r.refusal(b",,\n" * 500 + CLEAN.encode(), "a.csv")
+
+
+@pytest.mark.parametrize("rows", ["text,label\ngood,1\nbad,0\n", "a,b\n" + "Hi,ham\n" * 3])
+def test_columns_by_number_do_not_make_a_row_of_the_header(rows):
+    assert "line 1: the first row holds" in r.refusal(rows.encode(), "a.csv", columns=("1", "2"))
+    below = r.rows(rows.partition("\n")[2].encode(), "a.csv", columns=("1", "2"))
+    assert r.rows(rows.encode(), columns=("1", "2"), format="csv") == below
+
+
+@given(r.BATCH_SIZES, st.sampled_from([CLEAN, "\ufeff" + CLEAN, resaved(quoting=csv.QUOTE_ALL)]))
+def test_files_that_were_joined_with_their_headers_give_their_rows(size, again):
+    data = (CLEAN + again * 2).encode()
+    with r.batch_bytes(size):
+        assert r.notes(data, "a.csv") == {grid.REPEATED_HEADERS: 2}
+        assert r.rows(data, "a.csv") == ROWS * 3
+    assert r.rows(b"word\nmill\nword\n", "a.csv", columns=("word",)) == [("mill",), ("word",)]
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "line", "kind"),
+    [
+        (",kg,cm\n", "", 2, "units"),
+        ("name,kg,cm\n", "", 2, "units"),
+        ("name,[kg],\n", "", 2, "units"),
+        ("", "Total,30,310\n", 4, "totals"),
+        ("", "TOTAL:,,310\nSource: the mill\n", 4, "totals"),
+    ],
+)
+def test_a_row_of_units_or_totals_is_named(above, below, line, kind):
+    data = f"city,weight,height\n{above}Oslo,10,150\nRome,20,160\n{below}".encode()
+    assert (line, f"this looks like a row of {kind}, and not like data") in r.rows(data, "a.csv")
+    skipped, kept = (
+        r.rows(data, "a.csv", options={"units_and_totals": x}) for x in ("skip", "keep")
+    )
+    assert [row["city"] for row in skipped[:2]] == ["Oslo", "Rome"]
+    assert len(kept) == len(skipped) + 1 == data.count(b"\n") - 1
+    assert all(isinstance(row, dict) for row in skipped + kept)
+
+
+@pytest.mark.parametrize(
+    "odd", ["Bern,NA,n/a", "Bern,unknown,", "Bern,heavy,150", "Total,a word,3"]
+)
+def test_an_odd_row_is_neither(odd):
+    data = f"city,weight,height\n{odd}\nOslo,10,150\nRome,20,160\n".encode()
+    assert all(isinstance(row, dict) for row in r.rows(data, "a.csv"))
+
+
+def test_a_file_that_is_cut_within_its_last_row_has_a_bad_row():
+    data = b"city,price,count\nOslo,1500,3\nBern,35"
+    line, what = r.rows(data, "a.csv")[-1]
+    assert line == 3 and "cut short" in what
+    assert r.rows(data + b"\n", "a.csv")[-1] == {"city": "Bern", "price": "35", "count": None}
+
+
+def test_stray_quotes_join_no_cells_of_a_tsv_file_and_quoting_can_be_turned_off():
+    rows = [("A cat.", "A dog.", "4.5"), ('"Come in.', 'Stay out."', "1.0"), ('"Hi"', "Ho", "2")]
+    data = "".join("\t".join(row) + "\n" for row in [("a", "b", "c"), *rows]).encode()
+    assert r.rows(data, "a.tsv", columns=("a", "b", "c")) == rows
+    only = {"columns": ("a",), "options": {"csv_quotes": False}}
+    assert r.rows(b'a,b\n"Hi",1\n"Ho,2\n', "a.csv", **only) == [('"Hi"',), ('"Ho',)]

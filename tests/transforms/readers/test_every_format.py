@@ -118,7 +118,7 @@ def test_the_same_rows_give_the_same_records(tmp_path, recipe):
     inputs, options = in_every_format(tmp_path, recipe)
     # For relations, what stands before a dot would name a task.
     splits = {name.replace(".", "_"): folder for name, folder in inputs.items()}
-    dataset = jobs.build(tmp_path, recipe, inputs["a.jsonl"], split=splits, **options)
+    dataset = jobs.build(tmp_path, recipe, splits.pop("a_jsonl"), split=splits, **options)
     shards = jobs.shard_bytes(dataset)
     found = {shard.split: shards[shard.name] for shard in dataset.shards()}
     assert found["train"]

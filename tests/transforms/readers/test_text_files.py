@@ -179,3 +179,12 @@ def test_the_encoding_of_a_real_word_list_is_suggested(real):
     data = (real / "chinese" / "stopwords_gbk.txt").read_bytes()
     with pytest.raises(DataError, match="--encoding gbk"):
         decode_text(data, "stopwords_gbk.txt")
+
+
+def test_a_dump_in_xml_is_refused_and_a_document_in_xml_is_not():
+    dump = b'<?xml version="1.0"?>\n<mediawiki xmlns="x">\n<page>Mill</page></mediawiki>'
+    document = b'<?xml version="1.0"?>\n<project><name>Mill</name></project>'
+    for data, name in (dump, "pages.xml"), (gzip.compress(document), "all.xml.gz"):
+        assert "--format text" in r.refusal(data, name, columns=("text",))
+        assert len(r.rows(data, name, columns=("text",), format="text")) == 1
+    assert r.rows(document, "pom.xml", columns=("text",)) == [(document.decode(),)]

@@ -1,14 +1,20 @@
 """WARC files that warcio writes, sound and damaged, and real ones."""
 
+import base64
+import binascii
 import gzip
+import hashlib
 import io
 import json
 import random
+import re
 import sys
 import zipfile
+import zlib
 from unittest import mock
 
 import apache_beam as beam
+import brotli
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
 from backports import zstd
@@ -241,3 +247,67 @@ def test_read_rows_gives_only_the_pages(tmp_path):
     with beam.Pipeline("FnApiRunner") as pipeline:
         texts = pipeline | ReadRows(path) | beam.Map(lambda row: row["text"])
         assert_that(texts, equal_to(["A page."]))
+
+
+BODY = page(TEXTS[0])
+
+
+def chunked(body):
+    return b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+
+
+@pytest.mark.parametrize(
+    ("coding", "transfer", "body"),
+    [
+        ("gzip", "", BODY),
+        ("br", "chunked", BODY),
+        ("deflate", "", BODY),
+        ("none", "", BODY),
+        ("UTF-8", "", BODY),
+        ("x-gzip", "", gzip.compress(BODY)),
+        ("GZIP", "chunked", chunked(gzip.compress(BODY))),
+        ("gzip", "", gzip.compress(BODY)[:-6]),
+        ("deflate", "", zlib.compress(BODY)),
+        ("deflate", "", zlib.compress(BODY, wbits=-15)),
+        ("br", "", brotli.compress(BODY)),
+        ("zstd", "", zstd.compress(BODY)),
+        ("", "chunked", chunked(BODY + b" " * 40)[:-30]),
+    ],
+    ids=range(13),
+)
+def test_a_page_is_read_however_its_codings_were_stored(coding, transfer, body):
+    headers = {"Content-Encoding": coding, "Transfer-Encoding": transfer}
+    assert fates(record(body, headers={k: v for k, v in headers.items() if v})) == TEXTS[:1]
+
+
+@pytest.mark.parametrize(
+    ("label", "data", "text"),
+    [
+        ("big5", b"\xf9\xd8\xad\xb1\xa3\xe1\xa4\xa4\x88\x40\xa4\xa4", "裏面€中㇀中"),
+        ("euc-jp", b"\xad\xa1\xc6\xfc\xfc\xe2\xcb\xdc\xa9\xa1\xcb\xdc", "①日髙本\ufffd本"),
+        ("iso-2022-jp", b"\x1b$B-!F|\x1b(B", "①日"),
+        ("shift_jis", b"\x87\x40\x93\xfa", "①日"),
+        ("tis-620", b"\x93\xa1\x94", "“ก”"),
+        ("iso-8859-9", b"\x93\xf0\x94", "“ğ”"),
+        ("latin1", b"\x93\xe9\x94", "“é”"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and value.isascii() else "",
+)
+def test_a_label_means_what_it_means_to_a_browser(label, data, text):
+    meta = f'<meta charset="{label}">'
+    assert pages.decode_page(data, label)[0] == text
+    assert pages.decode_page(meta.encode() + data, None)[0] == meta + text
+
+
+@pytest.mark.parametrize("label", ["SHA-1", "sha-256", "sha512", "MD5"])
+@pytest.mark.parametrize("spell", [base64.b32encode, base64.b64encode, binascii.hexlify])
+def test_a_digest_is_checked_however_it_is_spelt(label, spell):
+    block = PAGES[0].partition(b"\r\n\r\n")[2][:-4]
+    digest = spell(hashlib.new(label.replace("-", "").lower(), block).digest())
+    data = re.sub(rb"(?<=Block-Digest: )\S+", label.encode() + b":" + digest, PAGES[0])
+    assert fates(data + data.replace(b"Page 0", b"Page 1")) == [TEXTS[0], None]
+
+
+def test_a_zstd_dictionary_is_refused_for_what_it_is():
+    data = b"\x5d\x2a\x4d\x18\x04\0\0\0mill" + zstd.compress(PAGES[0])
+    assert "zstd dictionary" in reading.refusal(data, "a.warc.zst")

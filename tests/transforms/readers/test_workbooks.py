@@ -84,3 +84,15 @@ def test_a_sheet_has_the_header_that_the_format_states_however_far_down_its_wide
     data = written(s=[*MENU, *[["Tea", "food"]] * 250, ["Snow", "sky", "a remark"]])
     found = r.rows(data, columns=("1", "3"), format="csv")
     assert (len(found), found[0], found[-1]) == (253, ("Soup", ""), ("Snow", "a remark"))
+
+
+def test_a_sheet_as_wide_as_the_one_that_fits_is_not_passed_over():
+    data = written(may=MENU, june=[["words", "kind"], ["Tea", "food"]])
+    assert "'june' is as wide as 'may'" in r.refusal(data, columns=("text",))
+    assert r.rows(data, columns=("text",), sheet="may") == [("Soup",), ("Rain",)]
+
+
+def test_a_sheets_total_and_repeated_header_are_no_rows():
+    data = written(s=[*MENU, *MENU, ["Total", 4]])
+    assert r.rows(data) == [*ROWS, *ROWS, (7, "this looks like a row of totals, and not like data")]
+    assert r.rows(data, options={"units_and_totals": "skip"}) == ROWS * 2

@@ -286,9 +286,8 @@ def test_a_night_of_one_document_is_added_with_a_notice(tmp_path):
 
 def test_a_document_alone_in_its_block_gets_a_notice(tmp_path):
     dataset = Corpus(tmp_path, prose(2, 50)).build(block_size=100, length=256)
-    same, capped = dataset.manifest.builds[0].notices
+    [same] = dataset.manifest.builds[0].notices
     assert f"In {features(dataset)['next_sentence_labels'].sum()} records" in same
-    assert "--max-predictions 38" in capped
 
 
 @pytest.mark.parametrize(

@@ -179,21 +179,17 @@ def test_a_row_that_the_template_would_lose_part_of_is_bad(tmp_path):
     assert roles == ["user", "assistant", "tool", "assistant"]
 
 
-def test_what_the_template_leaves_out_by_design_is_counted(tmp_path):
+def test_what_the_template_leaves_out_of_a_trained_turn_makes_a_bad_row(tmp_path):
     thought = [*said("Q"), {"role": "assistant", "content": "A", "reasoning_content": "R"}]
-    rows = lines_of(tmp_path, [{"messages": thought, "tools": [{"name": "add"}]}])
-    _, outcome = jobs.outcome(tmp_path, "chat", rows, tokenizer=small_model(tmp_path))
-    assert outcome.manifest.counts.notes == {
-        "lists of tools that the template leaves out": 1,
-        "turns whose reasoning the template leaves out": 1,
-        "trained tokens": 2,
-    }
+    for row, why in (thought, "reasoning"), ({"messages": TWO, "tools": [{"name": "a"}]}, "tools"):
+        with pytest.raises(DataError, match=f"line 1: .*{why}"):
+            build(tmp_path, [row])
 
 
-def test_reasoning_that_is_cut_out_of_a_content_is_counted(tmp_path):
+def test_reasoning_that_is_cut_out_of_a_content_makes_a_bad_row(tmp_path):
     rows = [said("Q", "<think>\nR\n</think>A")]
-    cutting = build(tmp_path, rows, CHATML.replace("m.content", "m.content.split('</think>')[-1]"))
-    assert cutting.manifest.counts.notes["turns whose reasoning the template leaves out"] == 1
+    with pytest.raises(DataError, match="reasoning of message 2 is left out"):
+        build(tmp_path, rows, CHATML.replace("m.content", "m.content.split('</think>')[-1]"))
     assert list(build(tmp_path, rows).manifest.counts.notes) == ["trained tokens"]
 
 
@@ -223,9 +219,8 @@ def test_reasoning_is_trained_only_where_the_prompt_leaves_room_for_it(tmp_path)
         after="<|assistant|><think>{{ '' if thinks else '</think>' }}",
     )
     rows = [[*said("Q"), {"role": "assistant", "content": "A", "reasoning": "R"}]]
-    silent = build(tmp_path, rows, template)
-    assert marked(silent) == ["Q<|assistant|><think>R</think>«A</s>»"]
-    assert silent.manifest.counts.notes["turns whose reasoning is not trained"] == 1
+    with pytest.raises(DataError, match="would not be trained"):
+        build(tmp_path, rows, template)
     thinking = build(tmp_path, rows, template, template_variable="thinks=true")
     assert marked(thinking) == ["Q<|assistant|><think>«R</think>A</s>»"]
 
@@ -367,7 +362,7 @@ BAD_ROWS = {
     "tools is not a list": {"messages": TWO, "tools": "add"},
     "system message differ": {"messages": said("Q", "A", system="S"), "system": "T"},
     "no conversation: its columns are text": {"text": "Q"},
-    "no column 'completion'": {"prompt": "Q", "response": "A"},
+    "no column 'completion'": {"prompt": "Q", "reply": "A"},
 }
 
 
@@ -380,7 +375,7 @@ def test_a_bad_row_is_named_with_its_line(tmp_path, why, row):
 def test_the_template_is_stored_and_decoding_does_not_run_it(tmp_path, monkeypatch):
     named = [
         {"name": "default", "template": CHATML},
-        {"name": "tool_use", "template": "T" + CHATML},
+        {"name": "tool_use", "template": "T{{ tools | tojson }}" + CHATML},
     ]
     dataset = build(tmp_path, [TWO, {"messages": TWO, "tools": [{"name": "add"}]}], named)
     assert dataset.assets["chat_template.jinja"].decode() == CHATML

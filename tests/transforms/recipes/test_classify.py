@@ -103,8 +103,8 @@ def test_a_folder_for_each_label(tmp_path, reviews):
 
 
 def test_a_file_beside_the_folders_has_no_label(tmp_path, reviews):
-    (reviews / "README").write_text("Reviews of flour")
-    with pytest.raises(DataError, match=r"README, line 1: .* in no subfolder"):
+    (reviews / "about.txt").write_text("Reviews of flour")
+    with pytest.raises(DataError, match=r"about.txt, line 1: .* in no subfolder"):
         classify(tmp_path, reviews)
 
 

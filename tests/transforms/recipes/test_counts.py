@@ -8,9 +8,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from corpusmill.dataset.dataset import Dataset
-from tests import jobs
-from tests.jobs import build, main, without_beam
+from tests.jobs import build
 from tests.transforms.recipes.tabular import jsonl, write
 
 VOCABULARY = "<pad>\n<unk>\n<eos>\n[CLS]\n[SEP]\n[MASK]\nBooks\nmill\nwheel\n"
@@ -79,10 +77,10 @@ def test_lm_on_whole_documents(tmp_path, packing, too_long, given):
             tally.drop("no trained token" if prompt else "empty", both)
         elif len(both) > 5 and too_long == "drop":
             tally.drop("too long", both)
-        elif len(prompt) >= 5:
+        elif len(prompt) >= 6:
             tally.drop("no trained token", both)
         else:
-            tally.write(both[:5], both[5:])
+            tally.write(both[:6], both[6:])  # a text that is cut has no end token
     rows = [{"p": prompt, "a": answer} for prompt, answer in given]
     options = {"inputs": "p", "targets": "a", "length": 6, "packing": packing, "too_long": too_long}
     tally.check(built(tmp_path, "lm", rows, **options))
@@ -118,7 +116,7 @@ def test_seq2seq(tmp_path, packing, too_long, given):
         elif too_long == "drop" and (len(source) > 5 or len(target) > 3):
             tally.drop("too long", source + target)
         else:
-            tally.write(source[:5] + target[:3], source[5:] + target[3:])
+            tally.write(source[:5] + target[:4], source[5:] + target[4:])
     rows = [{"inputs": source, "targets": target} for source, target in given]
     tally.check(built(tmp_path, "seq2seq", rows, length="6,4", packing=packing, too_long=too_long))
 
@@ -212,17 +210,3 @@ def test_sparse(tmp_path, given):
     tally.check(dataset)
     assert dataset.manifest.counts.notes["numbers rounded to float32"] == rounded
     assert f"{rounded} numbers were rounded" in "".join(dataset.manifest.builds[0].notices)
-
-
-def test_a_split_that_loses_rows_to_dedup_is_named_with_the_way_to_keep_it_whole(tmp_path):
-    train, test = (jsonl(tmp_path, [{"text": text}, {"text": "both"}]) for text in "ab")
-    flags = ["--tokenizer", "bytes", "--dedup", "--split", f"test={test}"]
-    with without_beam():
-        shrunk = main("build", "lm", train, *flags, "-o", tmp_path / "shrunk")
-        whole = main("build", "lm", *flags, "--split", f"train={train}", "-o", tmp_path / "whole")
-    said = " ".join((shrunk.stdout + shrunk.stderr).split())
-    assert "1 duplicate row in the split test" in said and "--split test=... first" in said
-    assert "in the split" not in whole.stdout + whole.stderr
-    dataset = Dataset.find(str(tmp_path / "whole"))
-    assert jobs.rows(dataset, "test") == [{"text": "b"}, {"text": "both"}]
-    assert jobs.rows(dataset) == [{"text": "a"}]

@@ -40,7 +40,7 @@ def test_each_document_opens_with_the_start_token_and_decodes_without_it(tmp_pat
 def test_the_start_token_is_not_trained_on_and_outlasts_truncation(tmp_path):
     options = {"inputs": "p", "targets": "a", "packing": "none", "length": 5}
     dataset = lm(tmp_path, [{"p": "", "a": "abcd"}], bos_token="<pad>", **options)
-    assert stored(dataset) == [[BOS, *b"abc", EOS]]
+    assert stored(dataset) == [[BOS, *b"abcd"]]
     assert stored(dataset, "loss_mask") == [[0, 1, 1, 1, 1]]
 
 
@@ -65,7 +65,7 @@ def test_a_document_that_is_too_long_is_dropped_or_cut(tmp_path, packing):
     dropped = lm(tmp_path, TEXTS, length=4, packing=packing, too_long="drop")
     assert rows(dropped) == TEXTS[1:] and "1 of 3 documents was dropped" in notices(dropped)
     cut = lm(tmp_path, TEXTS, length=4, packing=packing, too_long="truncate")
-    assert rows(cut) == [{"text": "abc"}, *TEXTS[1:]]
+    assert rows(cut) == [{"text": "abcd"}, *TEXTS[1:]]
 
 
 @pytest.mark.parametrize(

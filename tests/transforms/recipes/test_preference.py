@@ -74,9 +74,8 @@ def test_long_and_empty_pairs_are_counted(tmp_path):
         TEXTS | {"chosen": "bad"},
     ]
     dataset = build(tmp_path, rows, length=25)
-    assert dataset.manifest.counts.rows_dropped == {"empty": 1, "too long": 1}
-    assert dataset.manifest.counts.notes == {"pairs whose answers are the same": 1}
-    assert "2 of 3 rows come back" in jobs.main("verify", dataset.folder, "--round-trip").stdout
+    assert dataset.manifest.counts.rows_dropped == {"empty": 1, "too long": 1, "tie": 1}
+    assert "1 of 3 rows come back" in jobs.main("verify", dataset.folder, "--round-trip").stdout
 
 
 @pytest.mark.parametrize(
@@ -85,7 +84,7 @@ def test_long_and_empty_pairs_are_counted(tmp_path):
         ({"chosen": said("Q", "good"), "rejected": said("R", "bad")}, "not two answers"),
         ({"prompt": "Q", "chosen": "good"}, "no column 'rejected'"),
         (TEXTS | {"chosen": None}, "neither text nor messages"),
-        ({"question": "Q", "chosen": "good", "rejected": "bad"}, "its columns are question"),
+        ({"question": "Q", "chosen": "good", "rejected": "bad"}, "has no prompt"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, row, why):

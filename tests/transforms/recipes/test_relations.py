@@ -199,11 +199,12 @@ def test_a_row_with_too_many_pairs_is_refused(tmp_path):
 def test_chunk_tags_heads_from_0_and_two_roots(tmp_path):
     tags = ["B-NP", "I-NP", "B-VP", "B-NP", "I-NP", "O"]
     first = TACRED | {"chunks": tags, "heads": [1, 2, -1, 4, 2, 2]}
-    dataset = relations(tmp_path, [first, TACRED | {"heads": [2, 0, 2, 5, 0, 5]}])
-    assert [each["chunks"] for each in records(dataset)] == [[1, 3, 2, 1, 3, 4], [1, 1, 2, 2, 2, 3]]
+    dataset = relations(tmp_path, [first, first | {"heads": [2, 0, 2, 5, 0, 5]}])
+    assert [each["chunks"] for each in records(dataset)] == [[1, 3, 2, 1, 3, 4]] * 2
     assert [each["spath_ids"] for each in records(dataset)] == [[0, 1, 1, 0, 1, 0], [0] * 6]
     assert dataset.manifest.counts.notes == {"pairs with no dependency path": 1}
-    assert "Only 1 of 2 pairs come with chunk tags" in notices(dataset)
+    with pytest.raises(DataError, match="only 1 of 2 pairs come with chunk tags"):
+        relations(tmp_path, [first, TACRED])
 
 
 def test_ready_features_pass_through(tmp_path):
@@ -220,8 +221,8 @@ def test_ready_word_ids_never_clash_with_a_vocabulary(tmp_path):
     with pytest.raises(DataError, match="would clash"):
         relations(tmp_path, [READY, TACRED])
     (tmp_path / "v").write_text("\n".join(TOKENS))
-    dataset = relations(tmp_path, [READY, TACRED], vocab=tmp_path / "v")
-    assert [row["tokens"] for row in rows(dataset)] == [[".", "Holt", "Mira", "<pad>"], TOKENS]
+    dataset = relations(tmp_path, [READY], vocab=tmp_path / "v")
+    assert [row["tokens"] for row in rows(dataset)] == [[".", "Holt", "Mira", "<pad>"]]
     assert main("verify", dataset.folder, "--round-trip").returncode == 0
     with pytest.raises(DataError, match="word_ids holds 8"):
         relations(tmp_path, [READY | {"word_ids": [8, 1, 1, 1]}], vocab=tmp_path / "v")
@@ -251,9 +252,10 @@ def test_tasks_share_words_and_have_their_own_labels(tmp_path):
 @pytest.mark.parametrize("new", [{"relation": "a"}, {"subj_type": "a"}, {"chunks": ["a"] * 6}])
 def test_an_addition_keeps_labels_types_and_tags(tmp_path, new):
     options = {"output": tmp_path / "out", "on_error": "skip"}
-    jsonl(tmp_path / "in/1", [TACRED])
+    old = TACRED | ({"chunks": ["O"] * 6} if "chunks" in new else {})
+    jsonl(tmp_path / "in/1", [old])
     build(tmp_path, "relations", tmp_path / "in", **options)
-    jsonl(tmp_path / "in/2", [TACRED | new, TACRED])
+    jsonl(tmp_path / "in/2", [old | new, old])
     dataset = build(tmp_path, "relations", tmp_path / "in", **options)
     assert rows(dataset) == [DECODED, DECODED]
     assert "'a' is new" in rejects(dataset)[0]["reason"]

@@ -93,9 +93,10 @@ def test_aligned_files_of_unequal_length_are_refused(tmp_path):
 def test_a_long_pair_is_cut_or_dropped_and_counted(tmp_path):
     pairs = [("abc", "xy"), ("abcde", "x"), ("a", "wxyz")]
     cut = seq2seq(tmp_path, pairs, length="4,3")
-    assert decoded(cut) == [("abc", "xy"), ("abc", "x"), ("a", "wx")]
-    assert {side[-1] for record in parsed(cut) for side in record} == {EOS}
-    assert cut.manifest.counts.tokens_dropped == {"truncated": 4}
+    assert decoded(cut) == [("abc", "xy"), ("abc", "x"), ("a", "wxy")]
+    ended = [[side[-1] == EOS for side in record] for record in parsed(cut)]
+    assert ended == [[True, True], [True, True], [True, False]]
+    assert cut.manifest.counts.tokens_dropped == {"truncated": 3}
     assert "2 of 3 pairs were cut" in cut.manifest.builds[0].notices[0]
 
     dropped = seq2seq(tmp_path, pairs, length=[4, 3], too_long="drop")
@@ -127,7 +128,7 @@ def test_packed_pairs_have_matching_segments_on_both_sides(tmp_path, monkeypatch
         for (ids, segments, positions), length in (record[:3], 64), (record[3:], 48):
             ids, segments, positions = np.array([ids, segments, positions])
             assert len(ids) == length
-            assert not ids[segments == 0].any() and not positions[segments == 0].any()
+            assert (ids[segments == 0] == 256).all() and not positions[segments == 0].any()
             padding += np.sum(segments == 0)
             sides.append([])
             for own in (segments == n for n in range(1, segments.max() + 1)):
@@ -166,7 +167,7 @@ def test_an_addition_keeps_the_built_vocabulary(tmp_path):
 
 
 def test_the_round_trip_holds(tmp_path):
-    dataset = seq2seq(tmp_path, [*some_pairs(20), ("", "lost")], packing="best-fit")
+    dataset = seq2seq(tmp_path, [*some_pairs(20), ("", "lost")], packing="best-fit", length=512)
     done = main("verify", dataset.folder, "--round-trip")
     assert done.returncode == 0, done.stderr
 
@@ -197,7 +198,8 @@ def test_multi30k_decodes_to_its_pairs(tmp_path, real, packing):
     sides = (gzip.decompress(path.read_bytes()).decode().splitlines() for path in paths)
     pairs = list(zip(*sides, strict=True))
     inputs = ",".join(map(str, paths))
-    found = decoded(build(tmp_path, "seq2seq", inputs, tokenizer="bytes", packing=packing))
+    options = {"packing": packing, "length": 512}
+    found = decoded(build(tmp_path, "seq2seq", inputs, tokenizer="bytes", **options))
     assert len(found) == 1014
     assert found == pairs if packing == "none" else sorted(found) == sorted(pairs)
 

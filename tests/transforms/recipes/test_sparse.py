@@ -230,7 +230,9 @@ def test_batches_that_disagree_with_themselves_are_refused(tmp_path, parts):
     assert (result.returncode, "--recipe none" in result.stderr) == (1, True)
 
 
-NUMBERS = st.floats(width=32, allow_nan=False).map(repr) | st.sampled_from(["+1", "-0", ".5", "1."])
+NUMBERS = st.floats(width=32, allow_nan=False, allow_infinity=False).map(repr) | st.sampled_from(
+    ["+1", "-0", ".5", "1."]
+)
 INDICES = st.integers(0, 50) | st.integers(0, 2**62)
 
 

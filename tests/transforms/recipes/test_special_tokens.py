@@ -98,7 +98,7 @@ def compare_recipes(tmp_path, name, judged):
 def test_the_ids_are_those_of_tokenizers(tmp_path, llama, family):
     name = FAMILIES[family] or llama
     file = hf_hub_download(name, "tokenizer.json") if name != llama else f"{llama}/tokenizer.json"
-    judge = Tokenizer.from_file(file)
+    judge = Tokenizer.from_file(file).compile()
     short, long = (list(judge.encode(text).ids) for text in (SHORT, LONG))
     closing = long[-1:] if long[-1] == short[-1] else []
     compare_recipes(tmp_path, name, [short, long, long[: CUT - len(closing)] + closing])

@@ -138,7 +138,8 @@ def test_a_value_that_is_not_finite_is_a_bad_row(tmp_path, line):
 
 
 def test_bert_masks_at_its_rate_at_any_length(tmp_path):
-    (path := tmp_path / "a.txt").write_text(STORY.read_text().replace("\n\n", "\n") * 3)
+    (path := tmp_path / "a.txt").write_text(STORY.read_text().replace("\n\n", "\n") * 2)
+    path.write_text("\n\n".join([path.read_text()] * 2))
     options = {"tokenizer": "whitespace", "length": 512, "passes": 1, "short_rate": 0}
     records = list(corpusmill.records(jobs.build(tmp_path, "bert", path, **options).folder))
     masked, real = (

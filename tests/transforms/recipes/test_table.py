@@ -156,9 +156,9 @@ def test_load_and_records_take_every_layout(tmp_path, proto, batch_size):
 
 def test_a_float_on_the_last_line_makes_the_column_float(tmp_path):
     with batches_of(64):
-        dataset = table(tmp_path, [{"x": n} for n in [*range(50), 0.1, 2**24 + 1]], part_size=128)
+        dataset = table(tmp_path, [{"x": n} for n in [*range(50), 0.1, 1 / 3]], part_size=128)
     assert features(dataset)["x"].kind == "float"
-    assert [row["x"] for row in rows(dataset)] == [*range(50), 0.1, 2**24]
+    assert [row["x"] for row in rows(dataset)] == [*range(50), 0.1, 0.33333334]
     assert notices(dataset).count("2 numbers were rounded") == 1
 
 

@@ -63,7 +63,7 @@ def test_language_keeps_the_named_ones(tmp_path):
     [
         (PROSE, None),
         (CHINESE, None),
-        (CHINESE * 2, "gopher-repetition: max_repeated_10grams"),
+        (CHINESE * 2, "gopher-repetition: max_repeated_5grams"),
         (PROSE + "\n\nRead on." * 3, "gopher-repetition: max_repeated_paragraphs"),
         (PROSE + "\nRead on." * 9, "gopher-repetition: max_repeated_lines"),
         (PROSE + " buy now" * 80, "gopher-repetition: max_top_2grams"),
@@ -85,7 +85,7 @@ def test_language_keeps_the_named_ones(tmp_path):
     ids=lambda value: value if value and ": m" in value else "",
 )
 def test_a_text_goes_under_the_first_rule_that_it_breaks(text, reason):
-    dropped = rules.judge([PROSE, text], "web", rules.defaults("web")).dropped
+    dropped = rules.judge([PROSE, text], "web", {}).dropped
     assert {row: why for row, (why, _) in dropped.items()} == ({1: reason} if reason else {})
 
 
@@ -95,16 +95,14 @@ def test_c4_removes_lines_and_web_spares_those_with_no_end_mark(tmp_path):
     dataset = build(tmp_path, [page, PROSE, "Home", CHINESE], filter="web")
     assert kept(dataset) == [f"The mill at the ford\n{PROSE}", PROSE, CHINESE]
     notes = dataset.manifest.counts.notes
-    assert [count for what, count in notes.items() if "c4" in what or "Chinese" in what] == [1, 1]
+    assert [count for what, count in notes.items() if "c4" in what] == [1]
 
 
-def test_thresholds_can_be_set_and_the_english_rule_says_how(tmp_path):
+def test_thresholds_can_be_set(tmp_path):
     texts = [PROSE, PROSE[:200], words(0)]
-    source = write(tmp_path / "in.jsonl", texts)
-    _, outcome = jobs.outcome(tmp_path, "lm", source, tokenizer="bytes", filter="gopher-quality")
-    [notice] = outcome.notices
-    advised = notice.rpartition("--filter ")[2].rstrip(".")
-    assert kept(build(tmp_path, texts, filter=f"{advised}, min-words=10")) == texts
+    assert kept(build(tmp_path, texts, filter="gopher-quality")) == [PROSE]
+    loose = "gopher-quality,min_english_stop_words=0, min-words=10"
+    assert kept(build(tmp_path, texts, filter=loose)) == texts
 
 
 @pytest.mark.parametrize(
@@ -146,11 +144,11 @@ def test_decontaminate_needs_12_words_or_a_whole_shorter_text(tmp_path):
     clean = [
         " ".join(long[:11]),
         " ".join(long[11:]),
-        tiny,
+        f"{tiny} It is a crossing.",
         short[:-6],
         QUESTION.replace("12", "13"),
     ]
-    dirty = ["See: " + ",\n".join(long[2:14]).upper(), f"{PROSE} {short} {PROSE}"]
+    dirty = ["See: " + ",\n".join(long[2:14]).upper(), f"{PROSE} {short} {PROSE}", tiny]
     job, outcome = jobs.outcome(
         tmp_path,
         "lm",
@@ -161,17 +159,16 @@ def test_decontaminate_needs_12_words_or_a_whole_shorter_text(tmp_path):
     )
     dataset = jobs.Dataset.find(job.output)
     assert (kept(dataset), kept(dataset, "test")) == (clean, [words(9)])
-    assert dataset.manifest.counts.rows_dropped == {"contaminated": 2}
+    assert dataset.manifest.counts.rows_dropped == {"contaminated": 3}
     notes = dataset.manifest.counts.notes
-    assert notes[f"rows that overlap {first}:question"] == notes[f"rows that overlap {second}"] == 1
+    assert notes[f"rows that overlap {first}:question"] == 2
+    assert notes[f"rows that overlap {second}"] == 1
     assert f"No row overlaps {third}." in outcome.notices
-    assert any("under 8 words: 1 of the 2 rows" in notice for notice in outcome.notices)
 
 
-def test_an_evaluation_set_that_could_match_nothing_is_an_error(tmp_path):
+def test_short_evaluation_texts_match_whole_rows_and_a_missing_column_is_an_error(tmp_path):
     answers = write(tmp_path / "test.jsonl", ["42", "The mill"], "answer")
-    with pytest.raises(DataError, match="no text of this evaluation set has 8 words"):
-        build(tmp_path, [PROSE], decontaminate=answers)
+    assert kept(build(tmp_path, [PROSE, "the mill."], decontaminate=answers)) == [PROSE]
     with pytest.raises(DataError, match=r"test\.jsonl, line 1: .*question"):
         build(tmp_path, [PROSE], decontaminate=f"{answers}:question")
 
@@ -252,7 +249,10 @@ def test_a_row_of_train_gives_way_to_a_row_of_another_split(tmp_path):
     dataset = build(tmp_path, [middle, PROSE], **options)
     assert (kept(dataset), kept(dataset, "test")) == ([PROSE], [left, right])
     write(tmp_path / "test/1.jsonl", [PROSE, right + " again"])
-    assert kept(build(tmp_path, [middle, PROSE], **options), "test") == [left, right, PROSE]
+    with pytest.raises(DataError, match=r"near duplicate of one that the dataset has in train"):
+        build(tmp_path, [middle, PROSE], **options)
+    dataset = build(tmp_path, [middle, PROSE, GERMAN], overwrite=True, **options)
+    assert (kept(dataset), kept(dataset, "test")) == ([GERMAN], [left, right, PROSE])
 
 
 def test_a_tasks_training_split_is_curated_as_train_is(tmp_path):

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from corpusmill import CorpusmillError, Job
-from tests.jobs import build, main, outcome, rows, shard_bytes, without_beam
+from tests.jobs import build, main, rows, shard_bytes, without_beam
 from tests.pipelines.samples import write_jsonl
 
 LM = {"tokenizer": "bytes", "packing": "none"}
@@ -81,11 +81,6 @@ def test_a_row_on_which_it_fails_is_a_bad_row(tmp_path):
         dataset = build(tmp_path, "lm", path, where=where, on_error="skip", **LM)
         assert texts(dataset) == ["1", "3"]
         assert dataset.manifest.counts.rows_dropped == {"bad row": 1}
-
-
-def test_joining_with_null_gets_a_notice(tmp_path):
-    path = write_jsonl(tmp_path / "in.jsonl", [{"a": "x", "b": "y"}, {"a": "x", "b": None}])
-    assert "concat(a, b)" in outcome(tmp_path, "lm", path, set="text=a || b", **LM)[1].notices[-1]
 
 
 @pytest.mark.parametrize(

@@ -10,16 +10,16 @@ import pytest
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.tokenizers import TOKENIZERS, tokenizer_class
 from tests import jobs
-from tests.conftest import ROOT
+from tests.compat.test_old_programs import versions
 
 
-@pytest.fixture
-def site(tmp_path, monkeypatch):
+@pytest.fixture(params=versions("dna_tokenizer.py"), ids=lambda path: path.parent.name)
+def site(tmp_path, monkeypatch, request):
     info = tmp_path / "site" / "dna-1.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Name: dna\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[corpusmill.tokenizers]\ncodons = dna_tokenizer:Codons")
-    shutil.copy(ROOT / "examples/dna_tokenizer.py", info.parent)
+    shutil.copy(request.param, info.parent)
     monkeypatch.syspath_prepend(info.parent)
     vars(TOKENIZERS).pop("plugins", None)
     yield info.parent

@@ -59,7 +59,7 @@ def read_conversation(row: dict[str, Any], column: str | None = None) -> Convers
         answer = "response" if has(row, "response") and not has(row, "output") else "output"
         if has(row, "prompt"):
             answer = "completion" if has(row, "completion") or answer == "output" else answer
-            given = len(messages)
+            given = len(messages) * any(each["role"] == ASSISTANT for each in messages)
         messages += as_messages(required(row, answer), ASSISTANT, answer)
     whole = in_context(messages, row, column)
     return replace(whole, given=given and given + len(whole.messages) - len(messages))

@@ -115,7 +115,8 @@ class LabelCounts:
             groups.setdefault(unicodedata.normalize("NFKC", label).casefold(), []).append(label)
         if alike := [" and ".join(map(repr, g[:_SHOWN])) for g in groups.values() if len(g) > 1]:
             raise DataError(
-                f"{self._subject} has values that differ only in case: {some(alike, _SHOWN)}",
+                f"{self._subject} has values that differ only in case or width: "
+                f"{some(alike, _SHOWN)}",
                 f"If they are one class, spell them alike: --set 'label=lower(label)'. {fix}",
             )
 

@@ -1,21 +1,31 @@
-"""A whole recipe: each text's ids, and how many they are. docs/extending.md says how to add it."""
+"""A recipe: each text's ids, and how many they are."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from corpusmill.schemas import lists
-from corpusmill.schemas.options import Column
-from corpusmill.schemas.schema import Feature, Records, Schema
-from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
-from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
+from corpusmill.extend import (
+    Batch,
+    Block,
+    Column,
+    Feature,
+    Kit,
+    Placement,
+    Recipe,
+    Records,
+    Schema,
+    Span,
+    TokenizerOptions,
+    lists,
+)
 
 
 class Lengths(Recipe, TokenizerOptions):
     text: Column = Field("text", description="where the text is")
+
+    cannot_remove = None  # `shape` says which row each record holds
 
     def columns(self) -> tuple[str, ...]:
         return (self.text,)
@@ -31,10 +41,11 @@ class Lengths(Recipe, TokenizerOptions):
         return Schema((Feature("ids", "int64", tokens=True), length))
 
     def shape(self, block: Block, kit: Kit) -> Iterator[Records]:
+        sizes = lists.lengths(block.rows["ids"])
+        block.write(Placement.of_rows(np.arange(len(sizes)), sizes))
         for rows in block.tables:
-            sizes = lists.lengths(rows["ids"])
-            block.counts.write(rows=len(rows), tokens=sizes.sum())
-            yield {"ids": lists.whole(rows["ids"]), "length": lists.from_matrix(sizes)}
+            ids = lists.whole(rows["ids"])
+            yield {"ids": ids, "length": lists.from_matrix(lists.lengths(ids))}
 
     def unshape(self, span: Span, kit: Kit) -> Iterator[pa.Table]:
         for records in span.records:
