@@ -15,7 +15,7 @@ COPY pipelines /src/pipelines
 COPY schemas /src/schemas
 COPY transforms /src/transforms
 ARG BEAM
-RUN pip install --no-cache-dir "/src[aws,azure,gcp]" "apache-beam==${BEAM}" && rm -rf /src
+RUN pip install --no-cache-dir "/src[all]" "apache-beam==${BEAM}" && rm -rf /src
 # Beam would make a virtual environment for each worker.
 ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 

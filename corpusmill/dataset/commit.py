@@ -19,6 +19,7 @@ from corpusmill.dataset.folder import clear_old_work, locked, refuse_foreign, wo
 from corpusmill.dataset.pending import AFRESH, Move, Pending, UnfinishableError, last_build
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, WORK, Manifest, StoredFile
+from corpusmill.storage.store import tries
 
 T = TypeVar("T")
 
@@ -183,7 +184,10 @@ def finish_publish(folder: str, *, moved: str | None = None) -> bool:
         if last_build(pending.manifest) != moved:
             move_in(folder, pending.staged(folder), pending.to_move(), last_build(current))
         data = pending.manifest.to_bytes()
-        while pending.is_due(current) and not _write_if(folder, MANIFEST, data, version, current):
+        refused = "The store refuses to replace this file, though no other build has"
+        for _ in tries(storage.join(folder, MANIFEST), refused):
+            if not pending.is_due(current) or _write_if(folder, MANIFEST, data, version, current):
+                break
             current, version = _versioned_manifest(folder)
     with contextlib.suppress(OSError):  # `writing` tries again, and tells the user
         _tidy(folder)

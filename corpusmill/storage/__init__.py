@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from corpusmill.storage import credentials, object_store
-from corpusmill.storage.store import ABSENT, FileInfo, Store
+from corpusmill.storage.store import ABSENT, FileInfo, Store, tries
 
 _MANY = 50
 
@@ -113,7 +113,9 @@ def _version(path: str) -> str:
 
 def read_versioned(path: str) -> tuple[bytes | None, str]:
     """A small file's content and version, for `write_if`; None and ABSENT where there is none."""
-    while info := stat(path):
+    for _ in tries(path, "The file changes each time that it is read"):
+        if not (info := stat(path)):
+            break
         with contextlib.suppress(FileNotFoundError):
             data = read_bytes(path)
             if _version(path) == info.version:

@@ -22,6 +22,7 @@ FAILED = -1  # that of a failure which has no status, and is not worth a retry
 ABSENT = ""  # the version of a file that is not there
 TIMEOUT = 60  # seconds of silence after which a request is given up
 FIRST_PATIENCE, PATIENCE = 3, 300  # seconds for which it is tried again
+_TURNS = 8
 _TRANSIENT = (NO_ANSWER, 408, 429, 500, 502, 503, 504)
 
 
@@ -147,6 +148,14 @@ class Store(ABC):
             501: (errno.ENOTSUP, f"The store cannot do this ({detail})"),
         }.get(status, (errno.EIO, f"The store answered {status} ({detail})"))
         return (_TransientError if status in _TRANSIENT else OSError)(number, what, path)
+
+
+def tries(path: str, what: str) -> Iterator[int]:
+    """A few turns with growing pauses, for what a rival can spoil. After the last, an OSError."""
+    for turn in range(_TURNS):
+        yield turn
+        time.sleep(0.02 * 2**turn)
+    raise OSError(errno.EIO, what, path)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

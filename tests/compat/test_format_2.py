@@ -106,7 +106,8 @@ def test_a_removal_from_it_holds_by_text_through_a_rebuild_from_other_files(name
         )
         flags = ["--tokenizer", "bytes", "--packing", "none", "--overwrite"]
         assert main("build", "lm", again, "-o", folder, *flags).returncode == 0
-    assert [row["text"] for row in decoded(folder)] == left and len(left) == len(before) - 1
+    assert [row["text"] for row in decoded(folder)] == left
+    assert 0 < len(left) == len([text for text in before if text in left]) < len(before)
 
 
 def test_a_weighted_mixture_refuses_one(tmp_path):

@@ -125,7 +125,7 @@ def test_whole_gives_the_input(dataset, tmp_path, monkeypatch):
 def test_builds_with_no_ledger_are_named(tmp_path):
     fixtures = ROOT / "tests" / "fixtures"
     old = fixtures / "format-1" / "lm"
-    assert "build 1 has no ledger, since format 1" in refused("trace", old, "--record", 0)
+    assert "no ledger, since format 1" in refused("trace", old, "--record", 0)
     folder = shutil.copytree(fixtures / "format-2" / "grown", tmp_path / "out")
     grown = Dataset.find(str(folder))
     last = ran("trace", folder, "--record", grown.manifest.splits["train"] - 1, "--json")

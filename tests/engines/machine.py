@@ -7,9 +7,11 @@ import subprocess
 import sys
 import sysconfig
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from huggingface_hub.constants import HF_HUB_CACHE
+from packaging.requirements import Requirement
 
 from tests.conftest import ROOT
 from tests.engines.servers import engine
@@ -47,6 +49,19 @@ def bare_environment():
     }
 
 
+def _closure(needs):
+    todo, seen = list(map(Requirement, needs)), set()
+    while todo:
+        need = todo.pop()
+        found = metadata.distribution(need.name)
+        for extra in {"", *need.extras}:
+            if (found.name, extra) not in seen:
+                seen.add((found.name, extra))
+                more = map(Requirement, found.requires or ())
+                todo += [x for x in more if not x.marker or x.marker.evaluate({"extra": extra})]
+                yield found
+
+
 @dataclass
 class Machine:
     """A virtual environment that borrows only the third-party libraries of the one we run in."""
@@ -54,11 +69,16 @@ class Machine:
     folder: Path
 
     @classmethod
-    def create(cls, folder):
+    def create(cls, folder, needs=None):
+        """With `needs`, it borrows only those libraries and what they need in turn."""
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         [site] = folder.glob("lib/python*/site-packages")
         # A folder that a .pth file names has its own .pth files ignored, the checkout's among them.
-        (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+        if needs is None:
+            (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+        for top in {file.parts[0] for each in _closure(needs or ()) for file in each.files}:
+            if top != "..":
+                (site / top).symlink_to(Path(sysconfig.get_path("purelib"), top))
         (folder / "home").mkdir()
         return cls(folder)
 

@@ -17,19 +17,20 @@ class Files(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     ranges = True
-    conditions = "heeded"  # or "ignored", or "refused"
+    conditions = "heeded"  # or "ignored"; "refused"; "refused by OSS"; "unquoted", as by Ceph
 
     def refusal(self):
-        """A status to answer with, in place of doing what is asked."""
+        """A status or a whole answer to give, in place of doing what is asked."""
 
     def serve(self):
         url = urlsplit(self.path)
-        self.key = unquote(url.path).removeprefix("/mill").removeprefix("/")
+        self.key = re.sub(r"^/(mill[^/]*/?)?", "", unquote(url.path))
         self.query = {name: each[0] for name, each in parse_qs(url.query, True).items()}
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.asked.append((self.command, self.key))
         with contextlib.suppress(ConnectionError):  # the client has given up
-            self.answer(*((status,) if (status := self.refusal()) else self.result()))
+            answer = self.refusal() or self.result()
+            self.answer(*(answer if isinstance(answer, tuple) else [answer]))
 
     do_HEAD = do_GET = do_PUT = do_POST = do_DELETE = serve
 
@@ -49,10 +50,12 @@ class Files(BaseHTTPRequestHandler):
                 self.files.pop(name, None)
             return 200, b"<DeleteResult/>"
         wanted, absent = self.headers["If-Match"], self.headers["If-None-Match"]
-        if (wanted or absent) and self.command != "GET" and self.conditions == "refused":
-            return (501,)
+        if (wanted or absent) and self.command != "GET" and self.conditions.startswith("refused"):
+            return error(400, "NotImplemented") if "OSS" in self.conditions else (501,)
+        if wanted and self.command != "GET" and self.conditions == "unquoted":
+            wanted = f'"{wanted}"'
         failed = (wanted and wanted != _etag(data)) or (absent and data is not None)
-        if failed and self.conditions == "heeded":
+        if failed and self.conditions in ("heeded", "unquoted"):
             return (412,)
         if self.command == "PUT":
             source = unquote(self.headers.get("x-amz-copy-source", "")).partition("mill/")[2]
@@ -85,6 +88,10 @@ class Files(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def error(status, code):
+    return status, f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()
 
 
 def _etag(data):

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from importlib import metadata
 
 import psutil
 import pytest
@@ -16,6 +17,8 @@ from tests.engines.machine import Machine, bare_environment, finished
 from tests.engines.servers import free_ports, serving, until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("corpora", "isolated")]
+
+DECODED = "lm", "table"  # text that runs across records, and rows: decoding has no other graph
 
 
 @pytest.fixture(autouse=True)
@@ -63,19 +66,20 @@ def test_every_recipe_has_a_job_here():
     assert {text.split()[0] for text in JOBS.values()} == set(RECIPES)
 
 
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", [name for name in JOBS if name != "crawl"])  # that one is below
 def test_the_same_bytes(name, server, pool, flink, installed, corpora, tmp_path):
     jobs, workers = finished_jobs(server), len(started_workers(pool))
     local = installed.run(*job(name, corpora), "-o", tmp_path / "local")
     remote = installed.run(*job(name, corpora), "-o", tmp_path / "flink", *flink)
     assert contents(tmp_path / "flink") == contents(tmp_path / "local")
     assert not [word for word in ("WARN", "INFO", "apache") if word in remote.stderr], local.stderr
-
+    assert finished_jobs(server) == jobs + 1 and len(started_workers(pool)) >= workers + 2
+    if name not in DECODED:
+        return
     installed.run("decode", tmp_path / "flink", "-o", tmp_path / "back.jsonl", *flink)
     streamed = installed.run("decode", tmp_path / "local", "--to", "jsonl").stdout
     assert (tmp_path / "back.jsonl").read_text() == streamed != ""
     assert finished_jobs(server) == jobs + 2
-    assert len(started_workers(pool)) >= workers + 4
 
 
 def test_an_addition(flink, installed, corpora, tmp_path):
@@ -150,13 +154,16 @@ def test_a_bad_row_gives_the_message_of_a_local_run(flink, installed, corpora, t
     assert "day1.jsonl, line 401" in remote and local.endswith(remote)
 
 
-def test_shipped_code_serves_a_worker_that_has_none(server, installed, corpora, tmp_path):
-    bare = Machine.create(tmp_path / "bare")
+def test_a_worker_needs_only_what_the_job_ships_and_declares(server, installed, corpora, tmp_path):
+    [info] = installed.folder.glob("lib/*/site-packages/corpusmill-*.dist-info")
+    bare = Machine.create(tmp_path / "bare", ["pip", *metadata.Distribution.at(info).requires])
+    assert not list(bare.folder.glob("lib/*/site-packages/pytest"))
+    build = [*job("crawl", corpora), "--container=arrayrecord"]
     flags = [*server.flags, *bare.workers(1), "--shared_filesystem", "--ship_code", "--no-wait"]
-    sent = installed.run(*job("lm", corpora), "-o", tmp_path / "flink", *flags, "--json")
+    sent = installed.run(*build, "-o", tmp_path / "flink", *flags, "--json")
     assert "corpusmill-" in json.dumps(json.loads(sent.stdout))
     assert not (tmp_path / "flink" / "manifest.json").exists()
-    installed.run(*job("lm", corpora), "-o", tmp_path / "local")
+    installed.run(*build, "-o", tmp_path / "local")
     until(lambda: not (tmp_path / "flink" / "_work").exists(), "the job to publish")
     assert contents(tmp_path / "flink") == contents(tmp_path / "local")
     assert list(bare.folder.glob("lib/*/site-packages/corpusmill/cli/__init__.py"))

@@ -29,24 +29,32 @@ def expected(installed, corpora, tmp_path_factory):
     return contents(folder)
 
 
-def children_of(process, found):
+def watch(process, found, sockets):
+    """Notes the processes that it starts, and where they listen."""
     with contextlib.suppress(psutil.Error):
         found.update(psutil.Process(process.pid).children(recursive=True))
+        for each in psutil.Process(process.pid), *found:
+            own = (c.laddr for c in each.net_connections() if c.status == psutil.CONN_LISTEN)
+            sockets.update((each.pid, *address) for address in own)
     return process.poll() is not None
 
 
 @pytest.mark.parametrize("name", ["flink", "prism"])
 def test_an_engine_inside_the_command(name, installed, corpora, expected, tmp_path):
-    write_config(tmp_path, {})
     flags = {
-        "flink": [*own_job_server(), "--parallelism=2", f"--flink_conf_dir={tmp_path}"],
+        "flink": [*own_job_server(), "--parallelism=2", "--checkpoint_timeout_millis=60000"],
         "prism": ["--runner=PrismRunner", f"--prism_location={engine('bin/prism')}"],
     }[name]
     process, started = (
         installed.start(*job("shuffled", corpora), "-o", tmp_path / "out", *flags),
         set(),
     )
-    until(lambda: children_of(process, started), "the job", 600)
+    sockets = set()
+    until(lambda: watch(process, started, sockets), "the job", 600)
+    everywhere = {pid for pid, host, _ in sockets if host in ("::", "0.0.0.0")}
+    assert process.pid in {pid for pid, _, _ in sockets} - everywhere
+    if name == "flink":  # the cluster's own ports, beside those of Beam's job server
+        assert [each for each in sockets if each[0] != process.pid and "127.0.0.1" in each[1]]
     said = finished(process).stderr
     assert contents(tmp_path / "out") == expected
     assert not [word for word in ("WARN", "INFO", "apache", "Traceback", "grpc") if word in said]

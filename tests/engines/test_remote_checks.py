@@ -16,6 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from corpusmill.runners import failure
+from corpusmill.runners.beam_flags import split_flags
 from corpusmill.runners.launch import Launch
 from corpusmill.runners.remote import code as remote_code
 from corpusmill.runners.remote import run as remote
@@ -28,7 +29,7 @@ from tests.engines.servers import free_ports
 
 pytestmark = pytest.mark.usefixtures("network")
 
-FLINK = f"--runner=FlinkRunner --job_server_java_launcher={sys.executable}"
+FLINK = f"--runner=FlinkRunner --open_ports --job_server_java_launcher={sys.executable}"
 SESSION = f"{FLINK} --flink_master=localhost:1"
 CLUSTER = f"{SESSION} --artifacts_dir=s3://mill/artifacts"
 DATAFLOW = "--runner=DataflowRunner --project=mill --region=us-east1 --temp_location=gs://mill/tmp"
@@ -75,7 +76,7 @@ def test_code_is_shipped_to_beams_stock_image(flags, shipped):
         FLINK,
         f"{FLINK} --environment_type=PROCESS",
         f"{CLUSTER} --environment_type=LOOPBACK",
-        "--runner=prism",
+        "--runner=prism --open_ports",
     ],
 )
 def test_workers_on_this_machine_take_local_paths_and_must_be_waited_for(flags):
@@ -109,6 +110,24 @@ def test_flags_that_cannot_work(flags, message):
         remote.check(flags.split(), [])
 
 
+@pytest.mark.parametrize("flags", [FLINK, CLUSTER, "--runner=prism --open_ports"])
+def test_a_server_that_listens_everywhere_is_not_started_unasked(flags, monkeypatch):
+    unasked = flags.replace("--open_ports", "").split()
+    monkeypatch.setattr("socket.if_nameindex", lambda: [(1, "lo"), (2, "eth0")])
+    with pytest.raises(UsageError, match=r"every network interface.*\nAdd --open_ports"):
+        remote.check(unasked, [])
+    remote.check([*unasked, "--job_endpoint=localhost:1"], [])
+    monkeypatch.setattr("socket.if_nameindex", lambda: [(1, "lo")])
+    remote.check(unasked, [])
+
+
+def test_flinks_own_options_are_passed_on():
+    flags = ["--runner=FlinkRunner", "--checkpointing_interval=60000", "--disable_metrics"]
+    assert split_flags(flags) == (flags, [])
+    sent = Target.of(flags).options.get_all_options(drop_default=True)
+    assert (sent["checkpointing_interval"], sent["disable_metrics"]) == ("60000", True)
+
+
 def test_java_is_needed_only_to_start_a_job_server(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UsageError, match="'java' was not found\nInstall Java 17"):
@@ -122,7 +141,7 @@ def test_a_job_server_that_dies_says_why(tmp_path, network):
     java = tmp_path / "java"
     java.write_text("#!/bin/sh\necho 'Error: Invalid or corrupt jarfile' >&2\nexit 1\n")
     java.chmod(0o755)
-    flags = [f"--job_server_java_launcher={java}", f"--flink_job_server_jar={java}"]
+    flags = ["--open_ports", f"--job_server_java_launcher={java}", f"--flink_job_server_jar={java}"]
     with pytest.raises(CorpusmillError, match="did not start:\nError: Invalid or corrupt jarfile"):
         remote.run(["--runner=FlinkRunner", f"--job_port={port}", *flags], print, wait=True)
 
@@ -147,6 +166,7 @@ def test_the_wheel_holds_the_code_and_pins_its_libraries(tmp_path):
         *needs
     }
     assert not [need for need in needs if need.startswith("pytest")]
+    assert {"trafilatura", "array-record", "boto3"} < {need.partition("==")[0] for need in needs}
     rows = [line.split(",") for line in info["RECORD"].splitlines()]
     assert [name for name, _, _ in rows] == list(files)
     for name, digest, _ in rows[:-1]:

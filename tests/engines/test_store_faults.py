@@ -1,21 +1,26 @@
 """Stores that are busy, strict or limited, and web servers, on a stand-in."""
 
+import contextlib
 import gzip
 import itertools
 import json
+import ssl
 import threading
 import tomllib
 from types import SimpleNamespace
 
 import pytest
+import urllib3
+from botocore import exceptions
 from packaging.requirements import Requirement
 
 import corpusmill
 from corpusmill import storage
 from corpusmill.dataset import commit
 from corpusmill.schemas.errors import UsageError
-from corpusmill.storage import store
+from corpusmill.storage import object_store, store
 from tests.conftest import ROOT
+from tests.engines.stand_ins import error
 from tests.jobs import build, main, outcome, rows
 from tests.pipelines.samples import write_jsonl
 
@@ -26,7 +31,7 @@ ROWS = b'{"text": "grain"}\n{"text": "flour"}\n'
 def clock(monkeypatch):
     """Backoff takes no time, and is added up."""
     slept = []
-    time = SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept))
+    time = SimpleNamespace(sleep=slept.append, time=lambda: 0, monotonic=lambda: sum(slept))
     monkeypatch.setattr(store, "time", time)
     return slept
 
@@ -157,13 +162,17 @@ def built_on_s3(tmp_path, text, **options):
     return outcome(tmp_path, "lm", source, tokenizer="bytes", output="s3://mill/o", **options)[1]
 
 
-@pytest.mark.parametrize("conditions", ["heeded", "ignored", "refused"])
+@pytest.mark.parametrize(
+    "conditions", ["heeded", "unquoted", "ignored", "refused", "refused by OSS"]
+)
 def test_a_store_with_no_conditional_writes_is_named(served, tmp_path, monkeypatch, conditions):
     monkeypatch.setattr(commit, "SETTLING", 0)
     served.conditions = conditions
     for text in "ab":
         notices = built_on_s3(tmp_path, text).notices
-        assert any("no conditional writes" in each for each in notices) == (conditions != "heeded")
+        assert any("no conditional writes" in each for each in notices) == conditions.startswith(
+            ("ig", "re")
+        )
     assert len(corpusmill.records("s3://mill/o")) == 2
     assert not [name for name in served.files if "_work" in name or "pending" in name]
 
@@ -190,3 +199,78 @@ def test_a_failure_to_tidy_is_a_notice(served, tmp_path):
     del served.refusal
     assert built_on_s3(tmp_path, "b").status == "unchanged"
     assert not [name for name in served.files if "_work" in name or "pending" in name]
+
+
+def test_a_store_that_refuses_every_replacement_ends_the_build(served, tmp_path, clock):
+    built_on_s3(tmp_path, "a")
+    served.refusal = lambda x: 412 if (x.command, x.key) == ("PUT", "o/manifest.json") else None
+    with pytest.raises((OSError, corpusmill.CorpusmillError), match="refuses to replace this file"):
+        built_on_s3(tmp_path, "b")
+    assert 1 < served.asked.count(("PUT", "o/manifest.json")) < 50 and sum(clock) > 1
+    del served.refusal
+    built_on_s3(tmp_path, "b")
+    assert len(corpusmill.records("s3://mill/o")) == 2
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_an_upload_that_minio_has_completed_and_forgotten_succeeded(served, clock, ours):
+    marks = {}
+
+    def minio(request):
+        if "uploads" in request.query:
+            marks.update({k: v for k, v in request.headers.items() if "amz-meta" in k.lower()})
+            return 200, b"<Result><UploadId>1</UploadId></Result>"
+        if "partNumber" in request.query:
+            return 200, b"", {"ETag": '"1"'}
+        if request.command == "POST":
+            first = served.asked.count(("POST", "a")) == 2
+            return 500 if first else error(404, "NoSuchUpload")
+        return 200, b"", marks if ours else {}
+
+    served.refusal = minio
+    with (
+        contextlib.nullcontext() if ours else pytest.raises(FileNotFoundError),
+        object_store._store("s3://mill/a").upload("s3://mill/a") as send,
+    ):
+        send(b"grain")
+    assert served.asked.count(("POST", "a")) == 3
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        exceptions.SSLError(endpoint_url="", error=ssl.SSLEOFError()),
+        urllib3.exceptions.SSLError("record layer failure"),
+        exceptions.FlexibleChecksumError(error_msg="Expected checksum did not match"),
+        exceptions.CredentialRetrievalError(provider="container-role", error_msg="Read timeout"),
+    ],
+    ids=lambda fault: type(fault).__name__,
+)
+def test_a_passing_fault_is_retried(served, clock, fault):
+    served.files["a"], faults = b"grain", [fault]
+
+    def fail_once(**_):
+        if faults:
+            raise faults.pop()
+
+    object_store._store("s3://mill/a")._client.meta.events.register("before-send.s3", fail_once)
+    assert storage.read_bytes("s3://mill/a") == b"grain" and len(clock) == 1
+
+
+def test_retry_after_is_obeyed(served, clock):
+    served.files["a"] = b"grain"
+    served.refusal = lambda _: None if clock else (503, b"", {"Retry-After": "30"})
+    assert storage.read_bytes("s3://mill/a") == b"grain" and clock == [30]
+
+
+def test_a_directory_bucket_is_listed_by_whole_folders(served):
+    served.files |= dict.fromkeys(["raw/part-1", "raw/part-2", "raw/other"], b"x")
+    served.refusal = lambda x: None if x.query.get("prefix", "/").endswith("/") else 400
+    s3 = object_store._store("s3://mill/a")
+
+    def as_any_bucket(params, **_):  # boto3 would open a session with Amazon for this name
+        params["Bucket"] = "mill"
+
+    s3._client.meta.events.register("provide-client-params.s3", as_any_bucket)
+    found = object_store.match("s3://mill--use1-az4--x-s3/raw/part-*")
+    assert [info.path.rpartition("/")[2] for info in found] == ["part-1", "part-2"]

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -44,6 +45,18 @@ def check(flags: Sequence[str], paths: Sequence[str], *, wait: bool = True) -> N
             "mounted one with --shared_filesystem. A running job server must have been started "
             "with that folder.",
         )
+    if target.starts_job_server and not target.values["open_ports"] and _has_network():
+        raise UsageError(
+            f"{target.values['runner']} starts Beam's job server here, which listens on every "
+            "network interface and runs the job of whoever reaches it",
+            "Add --open_ports if a firewall guards this machine. Or leave out --runner, to build "
+            "here with no open port; or give --job_endpoint, or --flink_submit_uber_jar.",
+        )
+
+
+def _has_network() -> bool:
+    """False in a container or a namespace that has only loopback."""
+    return [name for _, name in socket.if_nameindex()] != ["lo"]
 
 
 def _check_runner(target: Target) -> None:

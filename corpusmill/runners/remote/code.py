@@ -22,6 +22,7 @@ from corpusmill.schemas.errors import CorpusmillError, UsageError
 from corpusmill.transforms.stage import Stage
 
 _FIX = "Build their image from the same source, or add --ship_code."
+_EXTRAS = "arrayrecord", "aws", "azure", "crawl", "gcp"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: corpusmill\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -60,25 +61,38 @@ def code_fault(report: str) -> CorpusmillError | None:
 
 
 def _requirements() -> list[str]:
-    """Pinned to the versions in use here, since the same bytes need the same libraries."""
+    """Pinned to the versions in use here, since the same bytes need the same libraries.
+
+    A file's format shows only when it is read, so the workers get each extra that is installed.
+    """
     try:
         declared = metadata.requires("corpusmill") or []
     except metadata.PackageNotFoundError:  # a checkout on the path
-        project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))
-        declared = project["project"]["dependencies"]
-    clients = "boto3", "google-cloud-storage", "azure-storage-blob", "azure-identity"
-    return _pinned(declared) + [pin for pin in map(_pin, clients) if pin]
+        project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["project"]
+        extras = project["optional-dependencies"]
+        declared = project["dependencies"]
+        declared += [f"{need}; extra == '{name}'" for name in _EXTRAS for need in extras[name]]
+    pins = _pinned(declared)
+    for extra in _EXTRAS:
+        needs = [x for x in _needs(declared, extra) if x.marker and x.name != "apache-beam"]
+        if all(map(_pin, needs)):
+            pins += [pin for need in needs if (pin := _pin(need))]
+    return list(dict.fromkeys(pins))
+
+
+def _needs(declared: Sequence[str], extra: str = "") -> list[Requirement]:
+    needs = (Requirement(each) for each in declared)
+    return [need for need in needs if not need.marker or need.marker.evaluate({"extra": extra})]
 
 
 def _pinned(declared: Sequence[str]) -> list[str]:
-    needs = (Requirement(each) for each in declared)
-    wanted = (need for need in needs if not need.marker or need.marker.evaluate({"extra": ""}))
-    return [_pin(need.name) or str(need) for need in wanted]
+    return [_pin(need) or str(need) for need in _needs(declared)]
 
 
-def _pin(name: str) -> str | None:
+def _pin(need: Requirement) -> str | None:
+    extras = f"[{','.join(sorted(need.extras))}]" if need.extras else ""
     try:
-        return f"{name}=={Version(metadata.version(name)).public}"
+        return f"{need.name}{extras}=={Version(metadata.version(need.name)).public}"
     except metadata.PackageNotFoundError:
         return None
 

@@ -12,7 +12,7 @@ from corpusmill.runners.remote.cluster_flags import ClusterOptions  # noqa: F401
 
 FLINK_VERSION = "1.20"  # that of deploy/, where Beam would take its latest
 
-_EMBEDDED_FLINK = ("[local]", "[auto]")
+EMBEDDED_FLINK = ("[local]", "[auto]")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Target:
     def flink_master(self) -> str | None:
         """The address of a Flink cluster, where one was given."""
         master = self.values["flink_master"].strip()
-        return None if master in _EMBEDDED_FLINK else master
+        return None if master in EMBEDDED_FLINK else master
 
     @property
     def embedded(self) -> bool:

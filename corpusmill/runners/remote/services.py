@@ -2,12 +2,14 @@
 
 import contextlib
 import logging
+import os
 import socket
 import subprocess
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies
@@ -24,11 +26,16 @@ from apache_beam.runners.portability.prism_runner import PrismJobServer
 from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 from apache_beam.utils import thread_pool_executor
 
-from corpusmill.runners.remote.options import Target
+from corpusmill.runners.remote.cluster_flags import ClusterOptions
+from corpusmill.runners.remote.options import EMBEDDED_FLINK, Target
 from corpusmill.schemas.errors import CorpusmillError, UsageError
 
 _LOG = logging.getLogger("apache_beam.job_server")
 _KNOCKS = 10  # a second apart, for a server that is just starting
+_FLINK_HOSTS = (
+    *("jobmanager.rpc.address", "jobmanager.bind-host", "rest.address", "rest.bind-address"),
+    *("taskmanager.host", "taskmanager.bind-host"),
+)
 JOB_SERVERS = {
     "flink": (
         FlinkJarJobServer,
@@ -69,6 +76,8 @@ def job_server(runner: str, options: Any, scratch: str) -> Iterator[str]:
     flink, server = options.view_as(FlinkRunnerOptions), options.view_as(JobServerOptions)
     flink.flink_master = FlinkRunner.add_http_scheme(flink.flink_master)
     server.artifacts_dir = server.artifacts_dir or scratch
+    if runner == "flink":
+        _confine_flink(options.view_as(ClusterOptions), scratch)
     name = f"{runner.title()}'s job server"
     try:
         command, endpoint = kind(options).subprocess_cmd_and_endpoint()
@@ -98,6 +107,15 @@ def job_server(runner: str, options: Any, scratch: str) -> Iterator[str]:
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def _confine_flink(cluster: Any, scratch: str) -> None:
+    """An embedded cluster's own ports stay on loopback, unless the user has configured Flink."""
+    embedded = cluster.view_as(FlinkRunnerOptions).flink_master in EMBEDDED_FLINK
+    if embedded and not (cluster.flink_conf_dir or os.environ.get("FLINK_CONF_DIR")):
+        settings = "".join(f"{key}: localhost\n" for key in _FLINK_HOSTS)
+        Path(scratch, "config.yaml").write_text(settings)
+        cluster.flink_conf_dir = scratch
 
 
 def _relay(output: IO[bytes], last: deque[str]) -> None:

@@ -82,9 +82,13 @@ class Azure(Store):
     def copy(self, source: str, target: str) -> None:
         blob = self._blob(target)
         state = blob.start_copy_from_url(self._blob(source).url)["copy_status"]
-        while state == "pending":
+        progress, deadline = None, time.monotonic() + store.PATIENCE
+        while state == "pending" and time.monotonic() < deadline:
             time.sleep(0.5)
-            state = blob.get_blob_properties().copy.status
+            copy = blob.get_blob_properties().copy
+            if copy.progress != progress:
+                deadline = time.monotonic() + store.PATIENCE
+            state, progress = copy.status, copy.progress
         if state != "success":
             raise StatusError(500, f"the copy ended as {state}")
 
@@ -97,7 +101,8 @@ class Azure(Store):
         if getattr(error, "error_code", None) == "BlobAlreadyExists":
             return 412, ""
         status = getattr(error, "status_code", NO_ANSWER)
-        if status is None and isinstance(error, ClientAuthenticationError):
+        # Credentials that have worked, and cannot be refreshed just now, are worth a retry.
+        if status is None and isinstance(error, ClientAuthenticationError) and not self.patient:
             raise UsageError("no Azure credentials were found", _SET_UP) from error
         # A status that says success belongs to an answer that was cut off.
         return status if status and status >= 300 else NO_ANSWER, str(error).partition("\n")[0]

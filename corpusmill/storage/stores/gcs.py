@@ -8,7 +8,12 @@ from typing import Any
 import google.auth
 from google.api_core import exceptions
 from google.auth.credentials import AnonymousCredentials
-from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, RefreshError
+from google.auth.exceptions import (
+    DefaultCredentialsError,
+    GoogleAuthError,
+    RefreshError,
+    TransportError,
+)
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
@@ -129,7 +134,8 @@ class CloudStorage(Store):
             error = exceptions.from_http_response(error.response)
         if isinstance(error, exceptions.GoogleAPICallError):
             return int(error.code or NO_ANSWER), error.message
-        if isinstance(error, RefreshError) and not error.retryable:
+        unreached = isinstance(error.__cause__, TransportError)
+        if isinstance(error, RefreshError) and not (error.retryable or unreached):
             what = f"the Google credentials were refused: {error.args[0]}"
             raise UsageError(what, _CREDENTIALS) from error
         lost = isinstance(error, OSError | HTTPError | GoogleAuthError | DataCorruption)

@@ -2,15 +2,18 @@
 
 import base64
 import contextlib
+import errno
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import boto3
 import botocore
 from botocore import exceptions
 from botocore.config import Config
+from urllib3.exceptions import HTTPError
 
 from corpusmill.schemas.errors import UsageError
 from corpusmill.storage import store
@@ -18,9 +21,19 @@ from corpusmill.storage.store import NO_ANSWER, FileInfo, StatusError, Store, Up
 
 MOST_COPIED = 1 << 30  # by one request, which must answer before it times out
 _DELETES = 1000  # the most that one request takes
-_NO_ANSWER = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
-# S3 asks for these to be tried again, under other statuses.
-_STATUSES = {"ConditionalRequestConflict": 503, "RequestTimeout": 408, "InternalError": 500}
+_NO_ANSWER = (
+    *(exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError),
+    *(exceptions.ChecksumError, exceptions.FlexibleChecksumError, HTTPError),
+    *(exceptions.CredentialRetrievalError, exceptions.MetadataRetrievalError),
+)
+# What these codes mean, whichever status they come under.
+_STATUSES = {
+    **dict.fromkeys(
+        ("ConditionalRequestConflict", "BadDigest", "XAmzContentChecksumMismatch"), 503
+    ),
+    **{"RequestTimeout": 408, "InternalError": 500, "NotImplemented": 501},
+}
+_MARK = "corpusmill-upload"  # metadata that tells which upload made an object
 _NO_CREDENTIALS = (
     "no AWS credentials were found",
     "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, here and on the workers.",
@@ -36,6 +49,8 @@ def connect(options: Any, scheme: str) -> Store:
         settings = get_client_kwargs(options, S3Options)
     try:
         return S3(settings)
+    except _NO_ANSWER as error:
+        raise OSError(errno.EIO, f"The AWS credentials could not be fetched ({error})") from error
     except (exceptions.BotoCoreError, ValueError) as error:
         fix = "Check the AWS_ variables, ~/.aws/config and the --s3_ options."
         raise UsageError(f"S3 is not set up right: {error}", fix) from error
@@ -83,8 +98,11 @@ class S3(Store):
 
     def listing(self, prefix: str) -> Iterator[FileInfo]:
         bucket, key = split(prefix)
-        pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=key)
-        for item in (item for page in pages for item in page.get("Contents", ())):
+        directory = bucket.endswith("--x-s3")  # these list only whole folders, and in no order
+        start = key[: key.rfind("/") + 1] if directory else key
+        pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=start)
+        items = (x for page in pages for x in page.get("Contents", ()) if x["Key"].startswith(key))
+        for item in sorted(items, key=lambda x: x["Key"]) if directory else items:
             yield _info(f"s3://{bucket}/{item['Key']}", item["Size"], item)
 
     def read(self, path: str, start: int, stop: int | None, version: str | None) -> bytes:
@@ -92,7 +110,17 @@ class S3(Store):
         return self._client.get_object(**_object(path, version), **part)["Body"].read()
 
     def put(self, path: str, data: bytes, version: str | None) -> None:
-        self._client.put_object(**_object(path, version), Body=data)
+        self._change(self._client.put_object, path, version, Body=data)
+
+    def _change(self, request: Any, path: str, version: str | None, **more: Any) -> None:
+        """Ceph, and so DigitalOcean Spaces, takes an ETag only without its quotes."""
+        try:
+            request(**_object(path, version), **more)
+        except exceptions.ClientError as error:
+            refused = error.response["ResponseMetadata"]["HTTPStatusCode"] == 412
+            if not (refused and version and self.head(path).version == version):
+                raise
+            request(**_object(path, version.strip('"')), **more)
 
     def upload(self, path: str) -> Upload:
         # botocore adds a CRC to each part unless told not to, and the upload must declare it.
@@ -122,26 +150,33 @@ class S3(Store):
     @contextlib.contextmanager
     def _multipart(self, path: str, send: Any, checksum: Any) -> Iterator[Callable[[Any], None]]:
         client, parts = self._client, list[dict[str, Any]]()
-        started = self.call(path, client.create_multipart_upload, **_object(path), **checksum)
+        mark = uuid.uuid4().hex
+        opening = _object(path) | checksum | {"Metadata": {_MARK: mark}}
+        started = self.call(path, client.create_multipart_upload, **opening)
         upload = _object(path) | {"UploadId": started["UploadId"]}
         marks = ("ETag", "ChecksumCRC32") if checksum else ("ETag",)
 
         def add(content: Any) -> None:
             number = {"PartNumber": len(parts) + 1}
             answer = self.call(path, send, content, **upload, **number)
-            parts.append(number | {mark: answer[mark] for mark in marks if mark in answer})
+            parts.append(number | {name: answer[name] for name in marks if name in answer})
 
         try:
             yield add
             whole = {"MultipartUpload": {"Parts": parts}}
-            self.call(path, client.complete_multipart_upload, **upload, **whole)
+            try:
+                self.call(path, client.complete_multipart_upload, **upload, **whole)
+            except FileNotFoundError:  # MinIO forgets an upload whose answer was lost
+                stored = self.call(path, client.head_object, **_object(path))["Metadata"]
+                if mark not in stored.values():
+                    raise
         except BaseException:
             with contextlib.suppress(Exception):  # the error that led here matters more
                 client.abort_multipart_upload(**upload)
             raise
 
     def delete(self, path: str, version: str | None) -> None:
-        self._client.delete_object(**_object(path, version))
+        self._change(self._client.delete_object, path, version)
 
     def delete_many(self, paths: Sequence[str]) -> None:
         for first in range(0, len(paths), _DELETES):
@@ -155,12 +190,16 @@ class S3(Store):
                 status = 503 if code in ("SlowDown", "InternalError") else 403
                 raise StatusError(status, f"{failed['Key']} was not deleted: {code}")
 
+    def headers(self, error: Exception) -> Mapping[str, str]:
+        answer = error.response if isinstance(error, exceptions.ClientError) else {}
+        return answer.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+
     def status(self, error: Exception) -> tuple[int, str] | None:
         if isinstance(error, exceptions.ClientError):
             said = error.response.get("Error", {})
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", NO_ANSWER)
             return _STATUSES.get(said.get("Code"), status), said.get("Message") or str(error)
-        if isinstance(error, _NO_ANSWER):
+        if isinstance(error, _NO_ANSWER) and not store.is_untrusted(error):
             return NO_ANSWER, str(error)
         if isinstance(error, exceptions.BotoCoreError):
             fix = "Check the path, the AWS_ variables and the --s3_ options."

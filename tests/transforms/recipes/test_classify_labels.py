@@ -174,7 +174,7 @@ def test_a_value_that_means_no_label_moves_no_id(tmp_path, train, none, decoded)
     unknown = jsonl(tmp_path / "test.jsonl", [{"text": "u", "label": none}])
     options = {"tokenizer": "bytes", "split": f"test={unknown}"}
     advice = notices(build(tmp_path, "classify", known, **options)).replace("'", "")
-    assert (f"--unlabelled {none} " in advice) == (decoded != -1)  # -1 among numbers needs no flag
+    assert (f"--unlabelled {none} " in advice) == (none != -1)  # -1 needs no flag
     dataset = build(tmp_path, "classify", known, unlabelled=none, **options)
     found = [corpusmill.records(dataset.folder, split) for split in ("train", "test")]
     assert [[int(record["label"]) for record in each] for each in found] == [[0, 1, 2], [-1]]

@@ -75,7 +75,7 @@ CASES = {
     "lm": ("lm", text, BYTES | {"length": 16}),
     "lm with bos": ("lm", text, BYTES | {"length": 16, "bos_token": "<eos>"}),
     "lm pairs": ("lm", pair, PAIRED | {"length": 16, "packing": "concat"}),
-    "lm best-fit": ("lm", pair, PAIRED | {"length": 24, "packing": "best-fit"}),
+    "lm best-fit": ("lm", pair, PAIRED | {"length": 24, "too_long": "split"}),
     "lm dropping": ("lm", text, BYTES | {"length": 24, "packing": "none", "too_long": "drop"}),
     "seq2seq": ("seq2seq", pair, BYTES | {"length": "12,20", "too_long": "drop"}),
     "seq2seq packed": ("seq2seq", pair, BYTES | {"length": "30,50", "packing": "best-fit"}),

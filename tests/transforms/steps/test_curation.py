@@ -101,7 +101,7 @@ def test_c4_removes_lines_and_web_spares_those_with_no_end_mark(tmp_path):
 def test_thresholds_can_be_set(tmp_path):
     texts = [PROSE, PROSE[:200], words(0)]
     assert kept(build(tmp_path, texts, filter="gopher-quality")) == [PROSE]
-    loose = "gopher-quality,min_english_stop_words=0, min-words=10"
+    loose = "gopher-quality:min_english_stop_words=0, min-words=10"
     assert kept(build(tmp_path, texts, filter=loose)) == texts
 
 

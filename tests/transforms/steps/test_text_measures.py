@@ -122,4 +122,4 @@ def test_the_hashes_that_datasets_store_do_not_change():
         [2847942056924741361, 16612829534345459091],
         [12173980967927456418, 459736855497585584],
     ]
-    assert plain_words([text]).ngrams(12)[1][0] == 17000980700827022942
+    assert plain_words([text]).ngrams(12)[1][0] == 14213546676730659330

@@ -159,5 +159,6 @@ def is_total(row: Sequence[str]) -> bool:
 def _repeated_name(rows: Rows) -> tuple[str, int]:
     """The first row's cell that stands most often in its own column below, and how often."""
     first, *below = rows
-    pairs = (pair for row in below if row != first for pair in zip(first, row, strict=False))
+    others = (row for row in below if [x.removeprefix("\ufeff") for x in row] != first)
+    pairs = (pair for row in others for pair in zip(first, row, strict=False))
     return next(iter(Counter(a for a, b in pairs if a == b and a.strip()).most_common()), ("", 0))
