@@ -14,7 +14,7 @@ import corpusmill
 from corpusmill.transforms.recipes import RECIPES
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "deploy" / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "deploy" / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 _BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.S | re.M)
 # CI runs these two itself, and tests/test_installs.py runs the demo.
 _SET_UP = re.compile(r"^scripts/(demo|test)\b.*\n", re.M)
@@ -70,7 +70,8 @@ def test_the_readmes_job_mixes_a_crawl_with_books(real, tmp_path):
     job = tmp_path / "mix.toml"
     job.write_text(re.search(r"```toml\n(.*?)```", PAGES[0].read_text(), re.S)[1])
     counts = corpusmill.build(job).counts
-    assert counts.sources["web"].tokens_written / counts.tokens_written == pytest.approx(0.7, 0.01)
+    assert [each.epochs for each in counts.sources.values()] == [1, 2]
+    assert "not sampled" not in counts.rows_dropped
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

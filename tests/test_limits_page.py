@@ -24,6 +24,7 @@ LIMITS = {
     "Tokens in": ("PAIR_TOKENS", "a_row_with_too_many_pairs_is_refused"),
     "N-grams": ("EVALUATION_NGRAMS", "an_evaluation_set_past_the_limit_is_refused"),
     "Epochs": ("EPOCHS", "a_mixture_that_cannot_be_made_publishes_nothing"),
+    "`--shards`": ("SHARDS", "an_empty_step_and_too_many_shards_are_refused_and_no_shard_is_empty"),
     "Archives": ("ARCHIVE_DEPTH", "archives_nested_past_the_limit_are_refused"),
     "An Avro": ("AVRO_BLOCK_BYTES", "a_block_past_the_limit_is_refused"),
     "Cells in a sheet": ("SHEET_CELLS", "a_workbook_past_the_limits_or_cut_is_refused"),
