@@ -21,9 +21,9 @@ from benchmarks import corpus
 from benchmarks.agreement import require
 from benchmarks.lm import PEERS, build, environment
 from benchmarks.measure import Bench, Goal, remove
-from corpusmill.transforms.readers.helpers.pages import EXTRACTORS
-from corpusmill.transforms.steps.helpers import rules
-from corpusmill.transforms.steps.helpers.minhash import band_keys
+from corpusmill.transforms.readers.warc.pages import EXTRACTORS
+from corpusmill.transforms.steps.near_dedup.minhash import band_keys
+from corpusmill.transforms.steps.quality_filter import rules
 
 
 def curation(bench: Bench) -> None:

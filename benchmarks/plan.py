@@ -40,24 +40,15 @@ from corpusmill.schemas.manifest import (
 from corpusmill.schemas.removals import Removals
 from corpusmill.schemas.schema import Schema
 from corpusmill.storage.store import FileInfo
-from corpusmill.transforms import (
-    analyze,
-    checkpoint,
-    ledger,
-    publish,
-    read,
-    serialize,
-    shuffle,
-    write,
-)
-from corpusmill.transforms.input_digests import RANGE_BYTES, PartialDigest
+from corpusmill.transforms import analyze, ledger, publish, read, serialize, shuffle, write
+from corpusmill.transforms.engine import checkpoint, parts
+from corpusmill.transforms.engine.chunks import Chunk, Extent, number_chunks
+from corpusmill.transforms.engine.materials import fetch_materials
+from corpusmill.transforms.engine.payloads import StagedBlock
+from corpusmill.transforms.engine.plan import PART_SIZE, Plan
+from corpusmill.transforms.engine.tally import BlockSummary
 from corpusmill.transforms.inputs import list_inputs
-from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.plan import PART_SIZE, Plan
-from corpusmill.transforms.staging import parts
-from corpusmill.transforms.staging.chunks import Chunk, Extent, number_chunks
-from corpusmill.transforms.staging.payloads import StagedBlock
-from corpusmill.transforms.staging.tally import BlockSummary
+from corpusmill.transforms.inputs.digests import RANGE_BYTES, PartialDigest
 from corpusmill.transforms.steps import near_dedup
 
 FILES = 200_000

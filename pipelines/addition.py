@@ -18,8 +18,9 @@ from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec
 from corpusmill.schemas.options import flag, path_options
 from corpusmill.schemas.removals import Removals
 from corpusmill.schemas.wording import some
-from corpusmill.transforms.materials import Materials
+from corpusmill.transforms.engine.materials import Materials
 from corpusmill.transforms.readers.reader import reader_fields
+from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.tokenizers.helpers.special import SIDES
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."
@@ -38,7 +39,7 @@ def check_addition(job: Job, materials: Materials, dataset: Dataset) -> None:
     manifest = dataset.manifest
     check_rewritable(dataset)
     if job.recipe == manifest.recipe:
-        if unknown := manifest.job.keys() - (job.deciding() | reader_fields()).keys():
+        if unknown := manifest.job.keys() - {*job.deciding(), *reader_fields(), "keep"}:
             raise _unknown(dataset, [f"job.{name}" for name in sorted(unknown)])
         check_rules(dataset, job, materials)
     if options := list(_changed_options(job, materials, manifest)):
@@ -107,7 +108,13 @@ def _refuse_changes(changes: InputChanges, dataset: Dataset, job: Job) -> None:
     pairs = (*changes.same, *changes.changed)
     if regrouped := [now.path for before, now in pairs if before.source != now.source]:
         raise _refusal(dataset, f"holds {some(regrouped)} in another source")
-    if changes.changed and not job.refresh:
+    read = {_folder(now) for _, now in pairs if now.dataset}
+    if gone := [x.path for x in changes.gone if x.dataset and not x.removed and _folder(x) in read]:
+        raise _refusal(dataset, f"was built from a dataset that no longer has {some(gone)}")
+    # A build from a dataset follows it: a shard that has lost rows is read again, unasked.
+    able = not (dataset.manifest.job.get("no_ledger") or dataset.recipe.cannot_remove)
+    follows = able and all(now.dataset for _, now in changes.changed)
+    if changes.changed and not (job.refresh or follows):
         before, now = changes.changed[0]
         paths, fix = some([now.path for _, now in changes.changed]), _OVERWRITE
         if not dataset.manifest.job.get("no_ledger"):
@@ -118,6 +125,11 @@ def _refuse_changes(changes: InputChanges, dataset: Dataset, job: Job) -> None:
     refiled = [now.path for before, now in changes.same if before.subfolder != now.subfolder]
     if refiled and job.layout.heeds_folders:
         raise _refusal(dataset, f"holds {some(refiled)} under another folder's label")
+
+
+def _folder(file: Input) -> str:
+    """That of the dataset which a file belongs to."""
+    return file.path.rpartition("/")[0].removesuffix("/ledger")
 
 
 def _notices(changes: InputChanges) -> Iterator[str]:
@@ -131,17 +143,23 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
     if job.recipe != manifest.recipe:
         yield f"the recipe was {manifest.recipe}, and is now {job.recipe}"
         return
-    kind = type(job.layout)
+    kind = recipe_class(job.recipe, keeping="keep" in manifest.job | job.deciding())
     fields, paths = Job.model_fields | reader_fields() | kind.model_fields, path_options(kind)
     same = True
-    left_out = {name: fields[name].default for name in reader_fields() if name in manifest.job}
+    left_out = {
+        name: fields[name].default for name in (*reader_fields(), "keep") if name in manifest.job
+    }
     for name, now in (left_out | job.deciding()).items():
         # An option that is newer than the dataset had its default there.
         default = None if fields[name].is_required() else fields[name].get_default()
         before = json.loads(json.dumps(manifest.job.get(name, default)))
         # A file is judged by its content. An addition may be the first to skip a bad row.
         free = name == "on_error" or (name == "no_special_tokens" and name not in manifest.job)
-        if before != now and not (name in paths and before and now) and not free:
+        if (
+            before != json.loads(json.dumps(now))
+            and not (name in paths and before and now)
+            and not free
+        ):
             same = False
             if name == "step":
                 yield f"the steps were {_flags(before)}, and are now {_flags(now)}"
@@ -173,7 +191,7 @@ def _flags(steps: list[str]) -> str:
 
 
 def _spelt(value: Any) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return " ".join(map(str, value)) or "not given"
     if value is None or isinstance(value, bool):
         return "given" if value else "not given"

@@ -7,9 +7,9 @@ from corpusmill.dataset.commit import Session, commit
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.manifest import Manifest
 from corpusmill.schemas.removals import Removals
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.rewriting import amended
 from corpusmill.transforms.readers.batch import Reading
-from corpusmill.transforms.staging.rewriting import amended
 
 
 def plan_change(session: Session, dataset: Dataset, removals: Removals, local: bool = True) -> Plan:

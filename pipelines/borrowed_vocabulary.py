@@ -5,7 +5,7 @@ from corpusmill.dataset.dataset import Dataset, has_manifest
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import ASSETS
 from corpusmill.schemas.options import flag
-from corpusmill.transforms.materials import Materials
+from corpusmill.transforms.engine.materials import Materials
 from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers import VOCABULARY
 

@@ -29,9 +29,9 @@ from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.ledger import REPLACED
 from corpusmill.schemas.manifest import PENDING, Manifest
-from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.staging.checkpoints import discard_unsound
+from corpusmill.transforms.engine.checkpoints import discard_unsound
+from corpusmill.transforms.engine.materials import fetch_materials
+from corpusmill.transforms.engine.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from corpusmill.schemas.addresses import public
 from corpusmill.schemas.manifest import REJECTS, Manifest, StoredFile
 from corpusmill.schemas.options import path_options
 from corpusmill.schemas.strings import as_strings
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine.plan import Plan
 
 
 def without_credentials(session: Session, dataset: Dataset) -> Dataset:

@@ -10,7 +10,7 @@ from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
 from corpusmill.runners.events import Listener
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.recipes.helpers.ctrl.windows import SKIPPED_WINDOWS, UNKNOWN_TAILS
+from corpusmill.transforms.recipes.ctrl.windows import SKIPPED_WINDOWS, UNKNOWN_TAILS
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from corpusmill.schemas.addresses import is_address, unmarked
 from corpusmill.schemas.compression import SUFFIXES
 from corpusmill.schemas.digests import head_digest
 from corpusmill.schemas.manifest import Input
-from corpusmill.transforms.input_digests import digest_inputs
+from corpusmill.transforms.inputs.digests import digest_inputs
 from corpusmill.transforms.readers.helpers.bookkeeping import UNFINISHED
 from corpusmill.transforms.readers.helpers.content import Content
-from corpusmill.transforms.staging.parts import is_as_listed, opened
+from corpusmill.transforms.readers.opening import is_as_listed, opened
 
 _MOST_LENGTHS = 256  # of heads that each new file is compared with, beside its namesakes'
 Pair = tuple[Input, Input]  # an input as the manifest has it, and as it is now

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -18,18 +18,19 @@ from pydantic import (
 )
 
 from corpusmill.pipelines import job_sources
-from corpusmill.pipelines.job_values import plain_options
+from corpusmill.pipelines.job_values import closing_steps, plain_options
 from corpusmill.schemas import limits
 from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN, Compression, split_name
 from corpusmill.schemas.options import Column, Flag, Options, Repeated, explain, flag, path_options
 from corpusmill.transforms.containers import CONTAINERS, TFRECORD
+from corpusmill.transforms.engine.step import CorpusStep, Step
+from corpusmill.transforms.readers.helpers.columns import fold
 from corpusmill.transforms.readers.reader import READERS, reader_fields, reader_options
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps import STEPS
-from corpusmill.transforms.steps.step import CorpusStep, Step
 
 # These say what to read and how to run. Every other option decides the dataset's bytes.
 _INCIDENTAL = {
@@ -134,7 +135,10 @@ class Job(Options):
         """Takes paths as strings, a table wherever NAME=VALUE may be repeated, and steps."""
         if not isinstance(values, Mapping):
             return values
-        return plain_options(values, cls.model_fields)
+        options = plain_options(values, cls.model_fields)
+        if isinstance(recipe := options.get("recipe"), str):
+            options.setdefault("container", recipe_class(recipe).container or TFRECORD)
+        return options
 
     @field_validator("encoding")
     @classmethod
@@ -206,7 +210,8 @@ class Job(Options):
         """The recipe, with its options. In a mixture, it has the first source's columns."""
         for job in self.source_jobs.values():
             return job.layout
-        kind, extra = recipe_class(self.recipe), self.model_extra or {}
+        extra = self.model_extra or {}
+        kind = recipe_class(self.recipe, keeping="keep" in extra)
         known = [*kind.model_fields, *reader_fields(), *Job.model_fields]
         for name in sorted(extra.keys() - known):
             near = suggest(name, [*known, *STEPS])
@@ -228,7 +233,8 @@ class Job(Options):
             return [step for job in self.source_jobs.values() for step in job.steps]
         recipe = self.layout
         made: list[Step] = []
-        for each in ["dedup"] * self.dedup + list(self.step):
+        at = closing_steps(self.step)
+        for each in (*self.step[:at], *["dedup"] * self.dedup, *self.step[at:]):
             name, _, argument = each.partition("=")
             kind = STEPS.load(name)
             if bool(argument) != bool(kind.metavar):
@@ -237,7 +243,17 @@ class Job(Options):
             if issubclass(kind, CorpusStep) and any(step.name == name for step in made):
                 raise UsageError(f"{flag(name)} is given twice", "Give it once.")
             made.append(kind(name, argument, recipe))
+        for place, step in enumerate(made, 1):
+            step.asked = [name for name in step.offers() if self.takes(name, made[place:])]
         return made
+
+    def takes(self, annotation: str, steps: Sequence[Step]) -> bool:
+        """Whether such a column, as `path` or `language`, is read by those steps or stored."""
+        read = [step.columns() for step in steps]
+        named = [self.id, self.holdout_key, *(name for each in read for name in each or ())]
+        if annotation in map(fold, filter(None, named)) or self.layout.stores(annotation):
+            return True
+        return None in read and bool(self.layout.columns())
 
     @property
     def split_inputs(self) -> list[tuple[str, str]]:
@@ -268,7 +284,8 @@ class Job(Options):
         """The options that decide the dataset's bytes, with their defaults filled in."""
         own = self.model_dump(mode="json", include=set(Job.model_fields) - _INCIDENTAL)
         own["holdout"] = [f"{name}={fraction:.12g}" for name, fraction in self.holdouts.items()]
-        given = self.steps[len(self.steps) - len(self.step) :]
+        given = self.steps[len(self.steps) - len(self.step) - self.dedup :]
+        given = [step for step in given if not (self.dedup and step.name == "dedup")]
         own["source"] = [
             job_sources.recorded_source(table, job.deciding())
             for table, job in zip(self.source, self.source_jobs.values(), strict=True)

@@ -11,11 +11,11 @@ from corpusmill.schemas import limits
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.schemas.options import flag_of, listed
+from corpusmill.transforms.engine.step import CorpusStep
 from corpusmill.transforms.readers.reader import reader_fields
 from corpusmill.transforms.recipes import RECIPES, recipe_class
 from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps import STEPS
-from corpusmill.transforms.steps.step import CorpusStep
 
 Table = Mapping[str, Any]
 _FILES = "input", "split", "exclude"

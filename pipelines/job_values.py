@@ -1,10 +1,11 @@
 """A job's options, from the forms that Python and TOML allow to those that its fields take."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import listed
+from corpusmill.transforms.engine.step import CorpusStep
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.steps import STEPS
 
@@ -34,6 +35,7 @@ def _with_steps(values: Mapping[str, Any], fields: Collection[str]) -> dict[str,
     """The options, with those that name a step moved into `step`, in the order given."""
     options: dict[str, Any] = {}
     steps: list[str] = []
+    last: list[str] = []
     recipe = values.get("recipe")
     own = set(fields).union(recipe_class(recipe).model_fields if isinstance(recipe, str) else ())
     for key, value in values.items():
@@ -44,10 +46,25 @@ def _with_steps(values: Mapping[str, Any], fields: Collection[str]) -> dict[str,
         for entry in listed(value) if name == "step" else [{name: value}]:
             if isinstance(entry, Mapping) and not entry:
                 raise UsageError("a [[step]] is empty", f"Give it one of {', '.join(STEPS)}.")
-            steps += _step_entries(entry) if isinstance(entry, Mapping) else [entry]
-    if "dedup" in steps:
+            entries = _step_entries(entry) if isinstance(entry, Mapping) else [entry]
+            (last if name != "step" and compares_rows(name) else steps).extend(entries)
+    steps += last
+    if "dedup" in steps and steps.index("dedup") == closing_steps(steps):  # as the flag says
+        steps.remove("dedup")
         options["dedup"] = True
-    return options | {"step": [each for each in steps if each != "dedup"]} if steps else options
+    return options | {"step": steps} if steps else options
+
+
+def compares_rows(step: str) -> bool:
+    """Whether NAME or NAME=ARGUMENT is a corpus step. As a flag or a key, such a step runs last."""
+    return issubclass(STEPS.load(str(step).partition("=")[0]), CorpusStep)
+
+
+def closing_steps(steps: Sequence[str]) -> int:
+    """Where the corpus steps at the end begin, after any that edits. There --dedup runs."""
+    kinds = (STEPS.load(str(step).partition("=")[0]) for step in steps)
+    others = (n for n, x in enumerate(kinds, 1) if not issubclass(x, CorpusStep) or x.edits)
+    return max(others, default=0)
 
 
 def _step_entries(table: Mapping[str, Any]) -> Iterator[str]:

@@ -18,20 +18,21 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import KEYS, STATE, Input, Manifest, is_train
 from corpusmill.schemas.removals import FOLDER, Removals
 from corpusmill.transforms.containers import CONTAINERS
+from corpusmill.transforms.engine.facts import needs_vocabulary
+from corpusmill.transforms.engine.files import digest
+from corpusmill.transforms.engine.interleaving import check_alike
+from corpusmill.transforms.engine.materials import Materials, modules_of
+from corpusmill.transforms.engine.parts import Part
+from corpusmill.transforms.engine.plan import PART_SIZE, Plan
+from corpusmill.transforms.engine.rows import own_columns, prepare_rows
+from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.inputs import list_inputs, text_size
-from corpusmill.transforms.materials import Materials, modules_of
-from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.readers.helpers.columns import fold, is_number
 from corpusmill.transforms.readers.helpers.partitions import integer_partitions
+from corpusmill.transforms.readers.opening import PATH, open_batches
 from corpusmill.transforms.readers.reader import READERS
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.staging.facts import needs_vocabulary
-from corpusmill.transforms.staging.files import digest
-from corpusmill.transforms.staging.interleaving import check_alike
-from corpusmill.transforms.staging.parts import Part, open_batches
-from corpusmill.transforms.staging.rows import own_columns, prepare_rows
-from corpusmill.transforms.steps.step import CorpusStep, RowStep
 from corpusmill.transforms.tokenizers import TOKENIZERS
 
 # Past this much input, larger parts keep the plan small.
@@ -46,6 +47,7 @@ def job_inputs(job: Job, notices: list[str], earlier: Sequence[Input] = ()) -> l
         named += job.split_inputs[len(job.input) :]
         # The recipe's own reading says whether a plain file is one document or holds rows.
         reading = job.layout.reading(Reading(job.format, job.encoding, job.document))
+        reading = replace(reading, paths=job.takes(PATH, job.steps))
         folder = storage.absolute(job.output)
         return list_inputs(named, folder, notices, job.exclude, reading, earlier)
     return [
@@ -64,6 +66,10 @@ def plan_rows(
         for name, each in job.source_jobs.items():
             earlier = base and base.model_copy(update={"inputs": _of(name, base.inputs)})
             sources[name] = plan_rows(each, splits, earlier, _of(name, inputs))
+        texts = {each.recipe.text_columns() for each in sources.values()}
+        if len(texts) > 1 and not job.layout.token_columns():
+            what = "the sources have their text in columns of different names, and these are stored"
+            raise UsageError(what, 'Give each the same, with a step such as set = "text=content".')
         return replace(
             next(iter(sources.values())),
             splits=tuple(dict.fromkeys(n for each in sources.values() for n in each.splits)),
@@ -79,9 +85,8 @@ def plan_rows(
         job.layout,
         replace(_reading(job), integer_partitions=integers),
         tuple(dict.fromkeys([*(base.splits if base else ()), *splits, *job.holdouts])),
-        tuple(step for step in job.steps if isinstance(step, RowStep)),
-        tuple(step for step in job.steps if isinstance(step, CorpusStep)),
-        tuple(job.holdouts.items()),
+        tuple(job.steps),
+        holdouts=tuple(job.holdouts.items()),
         id=job.id,
         ledger=not job.no_ledger,
         **{name: getattr(job, name) for name in (*shared, "max_rejects", "block_size")},
@@ -106,7 +111,12 @@ def _reading(job: Job) -> Reading:
             made = set(map(fold, makes))
             kept = [name for name in reading.columns if fold(name.partition(".")[0]) not in made]
             reading = replace(reading, columns=tuple(dict.fromkeys([*kept, *reads])))
-    return reading
+    offered = {PATH, *(name for step in job.steps for name in step.asked)} - {*job.layout.columns()}
+    return replace(
+        reading,
+        columns=tuple(name for name in reading.columns if name not in offered),
+        optional=(*reading.optional, *sorted(offered.intersection(reading.columns))),
+    )
 
 
 def checked_kit(plan: Plan, materials: Materials, base: Dataset | None = None) -> Kit:
@@ -126,9 +136,9 @@ def try_first_rows(inputs: Sequence[Input], plan: Plan, kit: Kit) -> None:
     """A wrong column, format or step shows in the first batch of a split, before any launch."""
     staged = {}
     for file in {(each.source, each.split): each for each in reversed(inputs)}.values():
-        with open_batches(file, plan.of(file).reading_with(kit)) as (_, batches):
+        with open_batches(file, plan.of(file.source).reading_with(kit)) as (_, batches):
             for batch in batches:
-                prepared = prepare_rows(batch, file.path, plan.of(file), kit, checking=True)
+                prepared = prepare_rows(batch, file.path, plan.of(file.source), kit, checking=True)
                 for table in prepared.tables.values():
                     staged[file.source or ""] = own_columns(table).schema
                 break

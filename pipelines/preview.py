@@ -21,16 +21,16 @@ from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.framing import frame
 from corpusmill.schemas.tfrecord.scanning import read_payloads
-from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine.facts import Survey, settle_surveys
+from corpusmill.transforms.engine.interleaving import check_alike
+from corpusmill.transforms.engine.materials import fetch_materials
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.rows import DETAIL, FATE, FILE, LINE, own_columns, prepare_rows
+from corpusmill.transforms.engine.sampling import targets
+from corpusmill.transforms.engine.shaping import Shaper
 from corpusmill.transforms.readers.batch import Batch, Source
+from corpusmill.transforms.readers.opening import open_batches
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.staging.facts import Survey, settle_surveys
-from corpusmill.transforms.staging.interleaving import check_alike
-from corpusmill.transforms.staging.parts import open_batches
-from corpusmill.transforms.staging.rows import DETAIL, FATE, FILE, LINE, own_columns, prepare_rows
-from corpusmill.transforms.staging.sampling import targets
-from corpusmill.transforms.staging.shaping import Shaper
 
 _SAMPLE_BYTES, _MOST_FILES, _MOST_BATCHES = 4 << 20, 200, 4
 _COUNTING_SECONDS = 1.0

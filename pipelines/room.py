@@ -8,9 +8,9 @@ from corpusmill.pipelines.job import Job
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import Input
 from corpusmill.transforms.containers import TFRECORD
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.step import CorpusStep
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.steps.step import CorpusStep
 
 _AMPLE = 100  # times the input; with that much free, nothing is sampled
 _SURELY = 0.8  # of an estimate
@@ -37,7 +37,7 @@ def check_room(job: Job, plan: Plan, inputs: list[Input], kit: Kit) -> None:
     for source in dict.fromkeys(each.source for each in inputs):
         own = [each for each in inputs if each.source == source]
         with contextlib.suppress(CorpusmillError):  # the job itself will say what is wrong
-            found = sample_inputs(own, plan.of(own[0]), kit)
+            found = sample_inputs(own, plan.of(source), kit)
             rows += round(found.row_bytes * found.scale)
             records += round(found.record_bytes * found.scale)
     # What a corpus step, a mixture or compression will leave is not known yet.

@@ -26,14 +26,14 @@ from corpusmill.schemas.ledger import REMOVED, REPLACED, count_fates
 from corpusmill.schemas.manifest import Input
 from corpusmill.schemas.options import flag
 from corpusmill.schemas.wording import plural
+from corpusmill.transforms.engine.rows import sound_rows
+from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.opening import open_batches
 from corpusmill.transforms.recipes.helpers.sequences import UNTRAINED
 from corpusmill.transforms.recipes.preference import TIE
 from corpusmill.transforms.recipes.recipe import MORE
-from corpusmill.transforms.staging.parts import open_batches
-from corpusmill.transforms.staging.rows import sound_rows
 from corpusmill.transforms.steps import STEPS
-from corpusmill.transforms.steps.step import RowStep
 
 _STAGE = "Comparing"
 

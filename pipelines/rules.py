@@ -15,8 +15,8 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.job import Job
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import is_train
-from corpusmill.transforms.materials import Materials
-from corpusmill.transforms.recipes.helpers.labels.numbering import canonical
+from corpusmill.transforms.engine.materials import Materials
+from corpusmill.transforms.recipes.labels.numbering import canonical
 from corpusmill.transforms.tokenizers.helpers.special import SIDES, around_text
 
 RULES = 2

@@ -23,14 +23,14 @@ from corpusmill.pipelines.removals.kept_out import removals_in
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import TRAIN, Input
-from corpusmill.transforms.exchange import Exchange
-from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine.buckets import Parcels
+from corpusmill.transforms.engine.exchange import Exchange
+from corpusmill.transforms.engine.materials import fetch_materials
+from corpusmill.transforms.engine.parts import Part
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.stage import Apply
 from corpusmill.transforms.public import ROWS, as_line, reading_of_rows
 from corpusmill.transforms.readers.batch import Reading
-from corpusmill.transforms.stage import Apply
-from corpusmill.transforms.staging.parts import Part
-from corpusmill.transforms.steps.helpers.buckets import Parcels
 
 _FOR_FILES = ("input", "split", "source", "exclude", "format", "encoding", "sheet", "refresh")
 _FOR_LAUNCH = ("beam", "workers")

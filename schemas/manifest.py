@@ -118,6 +118,8 @@ class Input(_Entry):
     unpacked: str | None = None  # BYTES:DIGEST of a compressed file's content
     etag: str | None = None  # from a web server that gives no time
     subfolder: str | None = None  # the first folder below the INPUT that named it, or its split
+    below: str | None = None  # its path below the INPUT, where the job takes the column `path`
+    dataset: bool | None = None  # it is a file of another dataset, which the build follows
     archive: Archive | None = None
     read_as: str | None = None  # its path in the ledger, where it has moved since
     removed: bool | None = None  # by `remove --file`

@@ -14,7 +14,12 @@ import corpusmill
 from corpusmill.transforms.recipes import RECIPES
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "deploy" / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "deploy" / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 _BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.S | re.M)
 # CI runs these two itself, and tests/test_installs.py runs the demo.
 _SET_UP = re.compile(r"^scripts/(demo|test)\b.*\n", re.M)

@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.schemas.errors import UsageError
-from corpusmill.transforms.exchange import Exchange
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine.buckets import Parcels
+from corpusmill.transforms.engine.chunks import Chunk, serialized
+from corpusmill.transforms.engine.exchange import Exchange
+from corpusmill.transforms.engine.facts import needs_vocabulary, settle
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform, Stage
+from corpusmill.transforms.engine.tally import Facts, Tally
 from corpusmill.transforms.recipes.recipe import Recipe
-from corpusmill.transforms.stage import Apply, Gather, PlanTransform, Stage
-from corpusmill.transforms.staging.chunks import Chunk, serialized
-from corpusmill.transforms.staging.facts import needs_vocabulary, settle
-from corpusmill.transforms.staging.tally import Facts, Tally
-from corpusmill.transforms.steps.helpers.buckets import Parcels
 from corpusmill.transforms.tokenizers.helpers.vocabulary import divide_words, total_words
 
 WORDS = "words"  # the folder of the totals

@@ -15,9 +15,9 @@ from corpusmill.dataset.decoding import parts
 from corpusmill.dataset.decoding.parts import PART_BYTES, RecordPart
 from corpusmill.dataset.decoding.rows import Decoded, Decoding, open_rows
 from corpusmill.runners import events
+from corpusmill.transforms.engine.stage import Gather, Stage
 from corpusmill.transforms.exporters import compressed, exporter_class
 from corpusmill.transforms.exporters.exporter import Style
-from corpusmill.transforms.stage import Gather, Stage
 
 DECODING, _WRITING = "Decoding", "Writing"
 

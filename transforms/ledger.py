@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import apache_beam as beam
 import msgspec
@@ -11,16 +12,16 @@ import numpy as np
 
 from corpusmill.schemas import ledger
 from corpusmill.schemas.manifest import LedgerFile
-from corpusmill.transforms.exchange import Exchange
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, PlanTransform
-from corpusmill.transforms.staging import files
-from corpusmill.transforms.staging.chunks import Chunk
-from corpusmill.transforms.staging.entries import Fates, make_entries
-from corpusmill.transforms.staging.payloads import StagedBlock
-from corpusmill.transforms.staging.rewriting import Rewritten, RewrittenShard
-from corpusmill.transforms.staging.tally import BlockSummary
-from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
+from corpusmill.transforms.engine import files
+from corpusmill.transforms.engine.buckets import Parcels, grouped
+from corpusmill.transforms.engine.chunks import Chunk
+from corpusmill.transforms.engine.entries import Fates, make_entries
+from corpusmill.transforms.engine.exchange import Exchange
+from corpusmill.transforms.engine.payloads import StagedBlock
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.rewriting import Rewritten, RewrittenShard
+from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
+from corpusmill.transforms.engine.tally import BlockSummary
 
 FILE_ROWS = 1 << 17
 _FILE_PIECES = 1 << 19  # on average, so that long documents are shared out too
@@ -31,7 +32,7 @@ Known = Chunk | StagedBlock | BlockSummary | Rewritten
 class WriteLedger(PlanTransform):
     """Chunks, blocks in their last order, and block summaries in; the staged files out."""
 
-    def expand(self, known: tuple[beam.PCollection, ...]) -> beam.PCollection[LedgerFile]:
+    def expand(self, known: Any) -> beam.PCollection[LedgerFile]:
         plan, work = self._plan, self._plan.work
         if 0 < plan.size <= plan.part_size and not plan.sources:
             return known | Gather() | Apply(work, write_at_once, plan)

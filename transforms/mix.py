@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -11,14 +12,14 @@ from msgspec.structs import replace
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import NOT_SAMPLED, REPEATED_ROWS, REPEATED_TOKENS, Counts
 from corpusmill.schemas.manifest import TRAIN
-from corpusmill.transforms.drop import without_rows
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, PlanTransform
-from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter
-from corpusmill.transforms.staging.interleaving import Window, divide_windows, load_window
-from corpusmill.transforms.staging.rows import ROW, Prepared, own_columns
-from corpusmill.transforms.staging.sampling import Draw, bands_of, draws, histogram, targets
-from corpusmill.transforms.steps.step import Drops
+from corpusmill.transforms.engine.chunks import Chunk, ChunkWriter
+from corpusmill.transforms.engine.interleaving import Window, divide_windows, load_window
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.restaging import without_rows
+from corpusmill.transforms.engine.rows import ROW, Prepared, own_columns
+from corpusmill.transforms.engine.sampling import Draw, bands_of, draws, histogram, targets
+from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
+from corpusmill.transforms.engine.step import Drops
 
 _TABLE_BYTES = 1 << 19
 Measured = tuple[Chunk, np.ndarray]  # with its histogram
@@ -37,9 +38,7 @@ class Mix(PlanTransform):
     second has the rows as they are to be written, and no counts.
     """
 
-    def expand(
-        self, chunks: beam.PCollection[Chunk]
-    ) -> tuple[beam.PCollection[Chunk], beam.PCollection[Chunk]]:
+    def expand(self, chunks: beam.PCollection[Chunk]) -> Any:
         plan, work = self._plan, self._plan.work
         drawn = (
             chunks

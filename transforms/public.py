@@ -20,20 +20,21 @@ from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.storage import credentials
 from corpusmill.transforms import readers
+from corpusmill.transforms.engine.facts import Survey, needs_vocabulary, settle_surveys
+from corpusmill.transforms.engine.materials import fetch_materials
+from corpusmill.transforms.engine.parts import Part, divide_inputs
+from corpusmill.transforms.engine.plan import PART_SIZE, Plan
+from corpusmill.transforms.engine.rows import own_columns, prepare_rows
+from corpusmill.transforms.engine.shaping import Shaper
+from corpusmill.transforms.engine.stage import report
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.inputs.named_splits import MixedNamesError
-from corpusmill.transforms.materials import fetch_materials
-from corpusmill.transforms.plan import PART_SIZE, Plan
 from corpusmill.transforms.readers.batch import BATCH_BYTES, Reading, Source
+from corpusmill.transforms.readers.derived import to_json
 from corpusmill.transforms.readers.helpers.columns import fold, wanted
+from corpusmill.transforms.readers.opening import open_batches
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.stage import report
-from corpusmill.transforms.staging.facts import Survey, needs_vocabulary, settle_surveys
-from corpusmill.transforms.staging.parts import Part, divide_inputs, open_batches
-from corpusmill.transforms.staging.rows import own_columns, prepare_rows
-from corpusmill.transforms.staging.shaping import Shaper
-from corpusmill.transforms.steps.helpers.derived import to_json
 
 ROWS = "the pipeline's rows"
 _kits: dict[str, Kit] = {}  # so that a process loads a tokenizer once
@@ -49,7 +50,7 @@ class Layout:
     def __init__(
         self, recipe: str, *, assets: str | os.PathLike[str] | None = None, **options: Any
     ) -> None:
-        chosen = recipe_class(recipe).checked(options)
+        chosen = recipe_class(recipe, keeping="keep" in options).checked(options)
         reading = reading_of_rows(chosen.reading(Reading()))
         self._plan = Plan(chosen, replace(reading, skip=True))  # so that we word the errors
         self._materials = fetch_materials(self._plan.recipe, None)

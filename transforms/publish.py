@@ -29,20 +29,20 @@ from corpusmill.schemas.manifest import (
 )
 from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.tfds import tfds_files
-from corpusmill.transforms.checkpoint import supersede
 from corpusmill.transforms.containers import TFRECORD
-from corpusmill.transforms.input_digests import with_digests
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine.checkpoint import supersede
+from corpusmill.transforms.engine.checkpoints import FOLDER, Kept, Saved, spent_files
+from corpusmill.transforms.engine.chunks import Chunk
+from corpusmill.transforms.engine.payloads import StagedBlock
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.rewriting import Rewritten, revised
+from corpusmill.transforms.engine.source_counts import add_sources, source_notices
+from corpusmill.transforms.engine.stage import Apply, Gather, batches
+from corpusmill.transforms.engine.tally import BlockSummary, Facts, Tally
+from corpusmill.transforms.engine.versions import versions
+from corpusmill.transforms.inputs.digests import with_digests
 from corpusmill.transforms.read import list_inputs
-from corpusmill.transforms.stage import Apply, Gather, batches
-from corpusmill.transforms.staging.checkpoints import FOLDER, Kept, Saved, spent_files
-from corpusmill.transforms.staging.chunks import Chunk
-from corpusmill.transforms.staging.parts import check_unchanged
-from corpusmill.transforms.staging.payloads import StagedBlock
-from corpusmill.transforms.staging.rewriting import Rewritten, revised
-from corpusmill.transforms.staging.source_counts import add_sources, source_notices
-from corpusmill.transforms.staging.tally import BlockSummary, Facts, Tally
-from corpusmill.transforms.staging.versions import versions
+from corpusmill.transforms.readers.opening import check_unchanged
 
 Summary = Chunk | BlockSummary | Shard | LedgerFile | Rewritten
 _THREADS = 16
@@ -61,7 +61,7 @@ class Publish(beam.PTransform):
         super().__init__()
         self._plan, self._facts = plan, facts
 
-    def expand(self, summaries: tuple[beam.PCollection, ...]) -> beam.PCollection[str]:
+    def expand(self, summaries: Any) -> beam.PCollection[str]:
         plan, work, facts = self._plan, self._plan.work, beam.pvalue.AsSingleton(self._facts)
         if not plan.large:
             return summaries | Gather() | Apply(work, publish_at_once, facts, plan)
@@ -165,7 +165,7 @@ def _manifest(
     ]
     notices = plan.recipe.notices(tally.counts, kit) + (kit.tokenizer.notices() if kit.spec else [])
     notices = [each for each in notices if not (plan.shuffle and "--shuffle" in each)]
-    for step in (*plan.row_steps, *plan.corpus_steps):
+    for step in plan.steps:
         notices += step.notices(tally.counts)
     notices = list(dict.fromkeys([*notices, *source_notices(tally.counts, plan)]))
     filled = {shard.split for shard in shards}
@@ -201,7 +201,7 @@ def _manifest(
 
 def _libraries(plan: Plan, tally: Tally) -> set[str]:
     plans = [plan, *plan.sources.values()]
-    steps = (step for each in plans for step in (*each.row_steps, *each.corpus_steps))
+    steps = (step for each in plans for step in each.steps)
     return tally.libraries.union(*(step.libraries for step in steps))
 
 

@@ -8,9 +8,9 @@ import apache_beam as beam
 
 from corpusmill.runners import events
 from corpusmill.schemas.manifest import Input
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, PlanTransform, batches
-from corpusmill.transforms.staging.parts import Part, divide, splittable_paths
+from corpusmill.transforms.engine.parts import Part, divide, splittable_paths
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform, batches
 
 READING = "Reading"
 Ranged = tuple[str | None, str]  # the source and the path of a file that can be read by ranges
@@ -36,7 +36,7 @@ def list_inputs(_: object, plan: Plan) -> Iterator[list[Input]]:
 def probe_inputs(inputs: list[Input], plan: Plan) -> Iterator[list[Ranged]]:
     found = []
     for source, files in _by_source(inputs):
-        reading = plan.of(files[0]).reading_with(plan.kit())
+        reading = plan.of(source).reading_with(plan.kit())
         found += [(source, path) for path in splittable_paths(files, reading, plan.part_size)]
     yield found
 

@@ -13,13 +13,13 @@ from corpusmill.runners import events
 from corpusmill.schemas.ledger import PIECE
 from corpusmill.schemas.manifest import Manifest
 from corpusmill.schemas.tfrecord.tfds import tfds_files
-from corpusmill.transforms.exchange import Exchange
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, PlanTransform
-from corpusmill.transforms.staging import rewriting
-from corpusmill.transforms.staging.rewriting import Rewritten, RewrittenShard, amended
-from corpusmill.transforms.staging.used_words import UsedIds
-from corpusmill.transforms.steps.helpers.buckets import Parcels, grouped
+from corpusmill.transforms.engine import rewriting
+from corpusmill.transforms.engine.buckets import Parcels, grouped
+from corpusmill.transforms.engine.exchange import Exchange
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.rewriting import Rewritten, RewrittenShard, amended
+from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
+from corpusmill.transforms.engine.used_words import UsedIds
 
 REWRITING = "Rewriting"
 _PLACED = np.dtype([("shard", "<i8"), ("piece", PIECE)])

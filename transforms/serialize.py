@@ -1,6 +1,7 @@
 """The second pass: blocks of rows are numericalized, shaped into records and serialized."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import apache_beam as beam
 import msgspec
@@ -8,15 +9,15 @@ import msgspec
 from corpusmill import storage
 from corpusmill.runners import events
 from corpusmill.schemas.ledger import NO_PIECES
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine import files
+from corpusmill.transforms.engine.blocks import BlockRange, divide_stream, load_block
+from corpusmill.transforms.engine.chunks import Chunk
+from corpusmill.transforms.engine.payloads import StagedBlock
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.source_counts import block_sources
+from corpusmill.transforms.engine.stage import Apply, Gather, Stage, report
+from corpusmill.transforms.engine.tally import BlockSummary, Facts
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.stage import Apply, Gather, Stage, report
-from corpusmill.transforms.staging import files
-from corpusmill.transforms.staging.blocks import BlockRange, divide_stream, load_block
-from corpusmill.transforms.staging.chunks import Chunk
-from corpusmill.transforms.staging.payloads import StagedBlock
-from corpusmill.transforms.staging.source_counts import block_sources
-from corpusmill.transforms.staging.tally import BlockSummary, Facts
 
 ENCODING = "Encoding"
 Serialized = tuple[StagedBlock, BlockSummary]
@@ -49,9 +50,7 @@ class Serialize(beam.PTransform):
         super().__init__()
         self._plan, self._facts = plan, facts
 
-    def expand(
-        self, blocks: beam.PCollection[BlockRange]
-    ) -> tuple[beam.PCollection[StagedBlock], beam.PCollection[BlockSummary]]:
+    def expand(self, blocks: beam.PCollection[BlockRange]) -> Any:
         serialize = beam.ParDo(SerializeFn(self._plan), beam.pvalue.AsSingleton(self._facts))
         both = blocks | serialize.with_outputs("summaries", main="records")
         return both.records, both.summaries

@@ -14,12 +14,12 @@ import pyarrow as pa
 from corpusmill.runners import events
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.ledger import PIECE
-from corpusmill.transforms.exchange import Exchange
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, PlanTransform
-from corpusmill.transforms.staging.payloads import StagedBlock
-from corpusmill.transforms.staging.shaping import random_for
-from corpusmill.transforms.steps.helpers.buckets import Parcels
+from corpusmill.transforms.engine.buckets import Parcels
+from corpusmill.transforms.engine.exchange import Exchange
+from corpusmill.transforms.engine.payloads import StagedBlock
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.shaping import random_for
+from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
 
 SHUFFLING = "Shuffling"
 _HEADER = struct.Struct("<qqq")  # the block's number, and how many records and pieces follow

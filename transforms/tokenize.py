@@ -6,26 +6,26 @@ import apache_beam as beam
 
 from corpusmill import storage
 from corpusmill.runners import events
-from corpusmill.transforms.input_digests import opening_digest, partial_digests
-from corpusmill.transforms.plan import Plan
+from corpusmill.transforms.engine import files
+from corpusmill.transforms.engine.chunks import Chunk, ChunkWriter, number_chunks
+from corpusmill.transforms.engine.parts import Part
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.row_keys import with_continued
+from corpusmill.transforms.engine.rows import prepare_rows
+from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform, Stage, report
+from corpusmill.transforms.inputs.digests import opening_digest, partial_digests
 from corpusmill.transforms.read import READING
-from corpusmill.transforms.stage import Apply, Gather, Stage, report
-from corpusmill.transforms.staging import files
-from corpusmill.transforms.staging.chunks import Chunk, ChunkWriter, number_chunks
-from corpusmill.transforms.staging.parts import Part, open_batches
-from corpusmill.transforms.staging.row_keys import with_continued
-from corpusmill.transforms.staging.rows import prepare_rows
+from corpusmill.transforms.readers.opening import open_batches
 
 _TURN_BATCHES = 4
 _CHUNK_BYTES, _CHUNK_REJECTS = 32 << 20, 2000
 
 
-class Tokenize(beam.PTransform):
-    """Parts in; chunks of tokenized rows out, each with its position in the input."""
+class Tokenize(PlanTransform):
+    """Parts in; chunks of staged rows out, each with its position in the input.
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__()
-        self._plan = plan
+    The rows are tokenized here, unless a later phase of `Curate` needs their text.
+    """
 
     def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[Chunk]:
         plan = self._plan
@@ -61,9 +61,9 @@ class TokenizeFn(Stage):
             yield chunk
 
     def _stage(self, part: Part, name: str) -> Iterator[Chunk]:
-        plan, kit = self._plan.of(part.inputs[0]), self._kit
+        plan, kit = self._plan.of(part.inputs[0].source).phase(0), self._kit
         reading = plan.reading_with(kit)
-        writer, turn, shown = ChunkWriter(plan.recipe, kit), part.lane, 0
+        writer, turn, shown = ChunkWriter(plan.stager, kit), part.lane, 0
         openings, libraries = [], set[str]()
         for file in part.inputs:
             with open_batches(file, reading, part.start, part.stop) as (source, batches):
@@ -74,7 +74,7 @@ class TokenizeFn(Stage):
                         continue
                     if due != turn:
                         yield writer.write(name, turn)
-                        writer, turn = ChunkWriter(plan.recipe, kit), due
+                        writer, turn = ChunkWriter(plan.stager, kit), due
                     path = part.label or file.path
                     writer.add(prepare_rows(batch, path, plan, kit, writer.counts.rows_read))
                     if len(part.inputs) == 1 and (number + 1) % _TURN_BATCHES == 0:

@@ -11,11 +11,11 @@ from corpusmill.runners import events
 from corpusmill.schemas import wire
 from corpusmill.schemas.manifest import Shard
 from corpusmill.schemas.tfrecord.framing import OVERHEAD
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.stage import Apply, Gather, Stage
-from corpusmill.transforms.staging.payloads import StagedBlock
-from corpusmill.transforms.staging.shards import ShardRange, divide_records
-from corpusmill.transforms.staging.tally import Facts
+from corpusmill.transforms.engine.payloads import StagedBlock
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.shards import ShardRange, divide_records
+from corpusmill.transforms.engine.stage import Apply, Gather, Stage
+from corpusmill.transforms.engine.tally import Facts
 
 WRITING = "Writing"
 

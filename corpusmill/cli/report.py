@@ -79,8 +79,10 @@ class Summary:
         reused = f", with {plural(self.reused, 'part')} from an earlier attempt"
         yield f"{verb} {folder} in {self.seconds:.1f} s{reused if self.reused else ''}"
         origin, steps = f" from {plural(build.inputs, 'file')}", manifest.steps
-        yield from count_lines(build.counts, origin, steps, self._examples(manifest))
-        yield from source_lines(build.counts)
+        yield from count_lines(
+            build.counts, origin, steps, self._examples(manifest), manifest.recipe
+        )
+        yield from source_lines(build.counts, manifest.recipe)
         yield from _split_lines(manifest.inputs_by_build()[-1])
         for split, group in groupby(_new_shards(manifest), lambda shard: shard.split):
             shards = list(group)

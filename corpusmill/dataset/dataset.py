@@ -141,8 +141,8 @@ class Dataset:
     def recipe(self) -> "Recipe":
         from corpusmill.transforms.recipes import recipe_class
 
-        kind = recipe_class(self.manifest.recipe)
         job = self.manifest.job
+        kind = recipe_class(self.manifest.recipe, keeping=bool(job.get("keep")))
         return kind.checked({name: job[name] for name in kind.model_fields if name in job})
 
     @cached_property

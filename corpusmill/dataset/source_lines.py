@@ -13,8 +13,8 @@ from corpusmill.dataset.trace import Traced
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.ledger import REPLACED
 from corpusmill.transforms.readers.batch import Reading
+from corpusmill.transforms.readers.opening import check_unchanged, open_batches
 from corpusmill.transforms.readers.reader import reader_options
-from corpusmill.transforms.staging.parts import check_unchanged, open_batches
 
 _SECONDS = 2  # a line is reached only by reading all those before it
 

@@ -19,7 +19,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, BinaryIO, cast
 
-from corpusmill.runners.beam_log import quiet
+from corpusmill.beam_log import quiet
 from corpusmill.schemas.errors import UsageError
 from corpusmill.storage.store import ABSENT, FileInfo, Store, split
 from corpusmill.storage.streams import RangeReader, UploadWriter

@@ -14,8 +14,9 @@ from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.ledger import REMOVED, REPLACED, Runs
 from corpusmill.schemas.manifest import Gone, LedgerFile, Removal
-from corpusmill.transforms.plan import Plan, Removing
-from corpusmill.transforms.staging.rewriting import chosen_path, located
+from corpusmill.transforms.engine.destination import Removing
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.rewriting import chosen_path, located
 
 _EXAMPLES = 20
 

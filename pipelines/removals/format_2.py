@@ -25,9 +25,9 @@ from corpusmill.schemas.hashing import hash_texts
 from corpusmill.schemas.ledger import REMOVED, WRITTEN
 from corpusmill.schemas.manifest import Input, LedgerFile
 from corpusmill.schemas.removals import FOLDER, Name, Removals, file_keys, hash_names
-from corpusmill.transforms.input_digests import digest_inputs
+from corpusmill.transforms.inputs.digests import digest_inputs
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
-from corpusmill.transforms.staging.parts import open_batches
+from corpusmill.transforms.readers.opening import open_batches
 
 
 def earlier_removals(dataset: Dataset) -> Removals:

@@ -9,7 +9,7 @@ from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import Input
 from corpusmill.schemas.removals import FOLDER, Name, Removals
 from corpusmill.schemas.wording import some
-from corpusmill.transforms.input_digests import digest_inputs
+from corpusmill.transforms.inputs.digests import digest_inputs
 
 
 def removals_of(dataset: Dataset) -> Removals:

@@ -32,9 +32,9 @@ from corpusmill.schemas.ledger import REMOVED, WRITTEN, Runs
 from corpusmill.schemas.manifest import ASSETS, REJECTS, Manifest
 from corpusmill.schemas.removals import Name, Removals, hash_names
 from corpusmill.schemas.wording import counted, plural, some
-from corpusmill.transforms.materials import modules_of
-from corpusmill.transforms.plan import Plan
-from corpusmill.transforms.staging.rows import Reject
+from corpusmill.transforms.engine.materials import modules_of
+from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.rows import Reject
 
 _SOUGHT_IDS = 1000  # in rejects.jsonl
 _LISTED_COPIES = 20

@@ -33,6 +33,7 @@ LAYOUTS = {
     "table-sequence": ("table", "rows.jsonl", {"proto": "sequence"}),
     "table-batches": ("table", "rows.jsonl", {"batch_size": 4, "keep": ["topic", "score"]}),
     "table-text": ("table", "rows.jsonl", {"text": "text", "tokenizer": "bytes"}),
+    "documents": ("documents", "rows.jsonl", {"container": "tfrecord"}),
     "relations": ("relations", "pairs.json", {}),
     "relations-raw": ("relations", "pairs.json", {"proto": "raw"}),
     "sparse": ("sparse", "rows.libsvm", {}),

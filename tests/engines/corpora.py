@@ -40,6 +40,7 @@ JOBS = {
     "--control-code Links --length 32",
     "classify": "classify {0}/docs --tokenizer whitespace --label topic --dedup --shuffle",
     "table": "table {0}/docs",
+    "documents": "documents {0}/docs --language any --dedup --shuffle",
     "relations": "relations {0}/pairs.json",
     "sparse": "sparse {0}/rows.libsvm --batch-size 4",
     "seq2seq": "seq2seq {0}/docs --inputs topic --targets text --tokenizer bytes --length 16,256 "

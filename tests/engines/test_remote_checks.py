@@ -23,7 +23,7 @@ from corpusmill.runners.remote import run as remote
 from corpusmill.runners.remote import services as remote_services
 from corpusmill.runners.remote.options import Target
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
-from corpusmill.transforms.stage import Apply
+from corpusmill.transforms.engine.stage import Apply
 from tests.conftest import ROOT
 from tests.engines.servers import free_ports
 

@@ -14,7 +14,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines import input_changes
 from corpusmill.schemas import digests
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.transforms import input_digests
+from corpusmill.transforms.inputs import digests as input_digests
 from corpusmill.transforms.inputs import list_inputs
 from tests.jobs import build, main, outcome, rows, without_beam
 from tests.pipelines.samples import GPT2, STORY, write_jsonl

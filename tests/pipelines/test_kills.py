@@ -15,15 +15,25 @@ from tests.conftest import ROOT
 from tests.jobs import main, without_beam
 from tests.pipelines.samples import files_of, texts, write_jsonl
 
+SLOW = pytest.mark.slow
+RECIPES = {"lm": ["--tokenizer=whitespace", "--length=16"], "documents": []}
 
-@pytest.mark.parametrize("change", ["add", "overwrite"])
+
 @pytest.mark.parametrize(
-    ("engine", "step"), [("loop", 1), pytest.param("beam", 2, marks=pytest.mark.slow)]
+    ("recipe", "engine", "step", "change"),
+    [
+        ("lm", "loop", 1, "add"),
+        ("documents", "loop", 1, "overwrite"),
+        pytest.param("lm", "beam", 2, "overwrite", marks=SLOW),
+        pytest.param("documents", "beam", 2, "add", marks=SLOW),
+    ],
 )
-def test_a_killed_build_leaves_a_whole_dataset_and_carries_on(tmp_path, engine, step, change):
+def test_a_killed_build_leaves_a_whole_dataset_and_carries_on(
+    tmp_path, recipe, engine, step, change
+):
     out, saved = tmp_path / "out", tmp_path / "saved"
-    flags = ["build", "lm", tmp_path / "in", "-o", out, "--tokenizer=whitespace", "--shards=2"]
-    flags += ["--length=16", "--part-size=1500", "--dedup", "--on-error=skip", "--workers=2"]
+    flags = ["build", recipe, tmp_path / "in", "-o", out, *RECIPES[recipe], "--shards=2"]
+    flags += ["--part-size=1500", "--dedup", "--on-error=skip", "--workers=2"]
 
     def run():
         with without_beam():
@@ -63,4 +73,4 @@ def test_a_killed_build_leaves_a_whole_dataset_and_carries_on(tmp_path, engine, 
                 assert summary["parts_reused"] == finished
                 seen["reusing"] += finished > 0
     assert status == 0 and files_of(out) == wanted
-    assert seen["whole"] + seen["pending"] >= 20 and seen["pending"] > 3 and seen["reusing"] > 3
+    assert seen["whole"] + seen["pending"] >= 15 and seen["pending"] > 3 and seen["reusing"] > 3

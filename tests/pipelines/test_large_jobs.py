@@ -11,7 +11,8 @@ import pytest
 from corpusmill import CorpusmillError, storage
 from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
-from corpusmill.transforms import checkpoint, publish, stage
+from corpusmill.transforms import publish
+from corpusmill.transforms.engine import checkpoint, stage
 from corpusmill.transforms.steps import dedup
 from tests.jobs import build, main, without_beam
 from tests.pipelines.samples import files_of, texts, write_jsonl
@@ -27,8 +28,8 @@ JOBS = {
 
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr("corpusmill.transforms.plan.LARGE_BYTES", 0)
-    monkeypatch.setattr("corpusmill.transforms.plan.LARGE_PARTS", 2)
+    monkeypatch.setattr("corpusmill.transforms.engine.plan.LARGE_BYTES", 0)
+    monkeypatch.setattr("corpusmill.transforms.engine.plan.LARGE_PARTS", 2)
     rows = [{"text": x, "label": f"c{len(x) % 5}"} for x in texts(110, longest=150)]
     return write_jsonl(tmp_path / "in.jsonl", [*rows, {}, *rows[::9]])
 

@@ -22,7 +22,7 @@ MIXED = {"shuffle": True, "dedup": True}
 STUCK = """
 import time
 from corpusmill import cli
-from corpusmill.transforms.staging import chunks
+from corpusmill.transforms.engine import chunks
 chunks.ChunkWriter.write = lambda *_: open("started", "w") and time.sleep(600)
 cli.run()
 """

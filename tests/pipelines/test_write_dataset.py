@@ -1,6 +1,8 @@
 """WriteDataset, at the end of a user's own pipeline."""
 
 import random
+import subprocess
+import sys
 
 import apache_beam as beam
 import pytest
@@ -9,7 +11,7 @@ from corpusmill import CorpusmillError
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.transforms import WriteDataset
 from tests.jobs import build, main, shard_bytes
-from tests.pipelines.samples import texts, write_jsonl
+from tests.pipelines.samples import STORY, texts, write_jsonl
 
 ROWS = [{"n": n, "text": text} for n, text in enumerate(texts(60) * 2)]
 OPTIONS = {"tokenizer": "whitespace", "length": 16, "dedup": True, "holdout": "dev=0.2"}
@@ -45,3 +47,14 @@ def test_rows_that_make_no_dataset_fail_the_pipeline(tmp_path, rows, words):
     with pytest.raises(Exception, match=words):
         write(tmp_path / "out", rows, order_by="n")
     assert Dataset.find(str(tmp_path / "out")) is None
+
+
+def test_it_logs_no_warning(tmp_path):
+    code = f"""
+import apache_beam as beam
+from corpusmill.transforms import ReadRows, WriteDataset
+with beam.Pipeline("FnApiRunner") as pipeline:
+    pipeline | ReadRows({str(STORY)!r}) | WriteDataset("out", "documents", dedup=True)
+"""
+    ran = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")

@@ -6,9 +6,9 @@ import pytest
 import xxhash
 
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.transforms import input_digests
-from corpusmill.transforms.input_digests import digest_inputs, partial_digests, with_digests
+from corpusmill.transforms.inputs import digests as input_digests
 from corpusmill.transforms.inputs import list_inputs
+from corpusmill.transforms.inputs.digests import digest_inputs, partial_digests, with_digests
 from tests.jobs import build
 from tests.pipelines.samples import texts, write_jsonl
 

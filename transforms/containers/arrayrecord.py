@@ -6,15 +6,17 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.dataset.record_file import RecordFile
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.extras import import_extra
 from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard
+
+if TYPE_CHECKING:
+    from corpusmill.dataset.record_file import RecordFile
 
 _WRITING = "group_size:1,uncompressed,max_parallelism:1"
 _READING = "readahead_buffer_size:0,max_parallelism:0"
@@ -43,12 +45,12 @@ class ArrayRecord(Container):
             shutil.copyfileobj(copy, shard, 1 << 20)
 
     @classmethod
-    def open(cls, file: RecordFile) -> OpenShard:
+    def open(cls, file: "RecordFile") -> OpenShard:
         return _Open(file)
 
 
 class _Open(OpenShard):
-    def __init__(self, file: RecordFile) -> None:
+    def __init__(self, file: "RecordFile") -> None:
         self._path = self._local = file.path
         if storage.is_remote(file.path):
             self._folder = _download(file)
@@ -72,7 +74,7 @@ class _Open(OpenShard):
 
 
 @lru_cache(maxsize=3)  # a shard that is being decoded, and its neighbours
-def _download(file: RecordFile) -> tempfile.TemporaryDirectory[str]:
+def _download(file: "RecordFile") -> tempfile.TemporaryDirectory[str]:
     folder = tempfile.TemporaryDirectory(prefix="corpusmill-")
     with storage.open_read(file.path) as stream, open(f"{folder.name}/shard", "wb") as copy:
         file.check_current()

@@ -18,7 +18,7 @@ from corpusmill.schemas.schema import Records, Schema
 
 if TYPE_CHECKING:
     from corpusmill.dataset.record_file import RecordFile
-    from corpusmill.transforms.recipes.recipe import Kit
+    from corpusmill.transforms.recipes.recipe import Kit, Recipe
 
 RESTORE = "Restore it from a copy, or build the dataset again. `corpusmill verify` checks it all."
 REMOTE_THREADS = 16
@@ -43,6 +43,7 @@ class Container(ABC):
     schema: Schema
     kit: "Kit"
     compression: Compression = "none"
+    layout: "Recipe | None" = None  # the recipe itself, with its options
 
     suffix: ClassVar[str]
     index_suffix: ClassVar[str | None] = None  # of a second file that each shard has

@@ -2,13 +2,12 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, BinaryIO, ClassVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.dataset.record_file import RecordFile
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.example.codec import encode_records
@@ -19,6 +18,9 @@ from corpusmill.transforms.containers.container import (
     damaged_index,
     read_ranges,
 )
+
+if TYPE_CHECKING:
+    from corpusmill.dataset.record_file import RecordFile
 
 # The magic, the version, the ids' type, the sequences, and the documents' bounds among them.
 # Three arrays follow: each sequence's length, each one's offset, and those bounds.
@@ -37,7 +39,7 @@ class Megatron(Container):
     @classmethod
     def check(cls, recipe: str, given: Mapping[str, Any]) -> None:
         super().check(recipe, given)
-        if recipe != "lm" or given.get("inputs") or given.get("mask"):
+        if recipe != "lm" or any(map(given.get, ("inputs", "mask", "keep"))):
             what = "Megatron's files hold only the ids of lm's documents, with no mask or label"
             raise UsageError(what, "Use --container parquet, arrayrecord or tfrecord.")
         if given.get("packing", "none") != "none":
@@ -70,12 +72,12 @@ class Megatron(Container):
         return _UINT16 if self.kit.tokenizer.size < _SHORT_VOCABULARY else _INT32
 
     @classmethod
-    def open(cls, file: RecordFile) -> OpenShard:
+    def open(cls, file: "RecordFile") -> OpenShard:
         return _Open(file)
 
 
 class _Open(OpenShard):
-    def __init__(self, file: RecordFile) -> None:
+    def __init__(self, file: "RecordFile") -> None:
         assert file.dataset
         self._path, self._size, self._index = file.path, file.size, file.index or file.path
         self._schema = file.dataset.manifest.record_schema

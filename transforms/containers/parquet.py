@@ -3,9 +3,9 @@
 import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from corpusmill import storage
-from corpusmill.dataset.record_file import RecordFile
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.codec import encode_records
@@ -21,8 +20,14 @@ from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.schemas.tensors import real_ids
 from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard
+from corpusmill.transforms.recipes.recipe import Kit, Recipe
+
+if TYPE_CHECKING:
+    from corpusmill.dataset.record_file import RecordFile
+    from corpusmill.transforms.recipes.documents import Documents
 
 _GROUP_BYTES = 1 << 20  # small, since a whole row group is read to get one record
+_TEXTS, _BYTES = pa.large_list(pa.large_string()), pa.large_list(pa.large_binary())
 _NO_LOSS = -100
 _MASK = "loss_mask"
 _PADDING = b"corpusmill.padding"  # in the footer: the id that filled the packed windows
@@ -33,12 +38,12 @@ class Parquet(Container):
     suffix = ".parquet"
 
     def encode(self, records: Records) -> pa.LargeBinaryArray:
-        return _layout(self.recipe, self.schema).encode(records)
+        return _layout(self.recipe, self.schema, self.layout, self.kit).encode(records)
 
     def write(
         self, batches: Iterable[pa.LargeBinaryArray], shard: BinaryIO, index: BinaryIO | None
     ) -> None:
-        layout = _layout(self.recipe, self.schema)
+        layout = _layout(self.recipe, self.schema, self.layout, self.kit)
         columns = layout.table(wire.from_bytes([])).schema
         with pq.ParquetWriter(shard, columns, write_page_checksum=True, **layout.options) as file:
             for group in _row_groups(batches):
@@ -46,18 +51,23 @@ class Parquet(Container):
             file.add_key_value_metadata(layout.finished_footer())
 
     @classmethod
-    def open(cls, file: RecordFile) -> OpenShard:
+    def open(cls, file: "RecordFile") -> OpenShard:
         return _Open(file)
 
 
 class _Features:
     """A column for each feature. One that has a single value is not a list."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(
+        self, schema: Schema, plain: Mapping[str, tuple[bool, bool]] | None = None
+    ) -> None:
+        """`plain` is as `Recipe.plain_features` gives it."""
+        self.schema, plain = schema, plain or {}
         self.footer: dict[bytes, bytes] = {}
         self.options: dict[str, object] = {}
-        self._single = {each.key for each in schema.features if each.scalar and not each.sequence}
+        kinds = {x: plain.get(x.name, (False, False)) for x in schema.features if not x.sequence}
+        self._single = {x.key for x, (single, _) in kinds.items() if single or x.scalar}
+        self._texts = {x.key for x, (_, text) in kinds.items() if text and x.kind == "bytes"}
 
     def finished_footer(self) -> dict[bytes, bytes]:
         return self.footer
@@ -67,17 +77,67 @@ class _Features:
 
     def table(self, encoded: pa.LargeBinaryArray) -> pa.Table:
         columns = parse_records(self.schema, encoded)
+        columns |= {key: columns[key].cast(_TEXTS) for key in self._texts}
         return pa.table(columns | {key: pc.list_element(columns[key], 0) for key in self._single})
 
     def records(self, table: pa.Table, numbers: Sequence[int]) -> Records:
-        keys = (each.key for each in self.schema.features)
-        columns = dict(zip(keys, map(lists.whole, table.columns), strict=True))
-        for key in self._single:
-            values, present = columns[key], columns[key].is_valid()
-            bounds = lists.from_numpy(lists.bounds_of(lists.to_numpy(present.cast(pa.uint8()))))
-            mask = pc.invert(present)
-            columns[key] = pa.LargeListArray.from_arrays(bounds, values.drop_null(), mask=mask)
+        """A shard lacks the features that later builds brought, and format 2's has only lists."""
+        empty = parse_records(self.schema, wire.from_bytes([]))
+        columns = {key: pa.nulls(len(table), each.type) for key, each in empty.items()}
+        for key in columns.keys() & table.column_names:
+            values = lists.whole(table[key])
+            if not pa.types.is_nested(values.type):
+                present = values.is_valid()
+                bounds = lists.from_numpy(lists.bounds_of(lists.to_numpy(present.cast(pa.uint8()))))
+                values = pa.LargeListArray.from_arrays(
+                    bounds, values.drop_null(), mask=pc.invert(present)
+                )
+            columns[key] = values.cast(_BYTES) if values.type == _TEXTS else values
         return columns
+
+
+class _Rows(_Features):
+    """The rows of `documents` as they were read, with their own columns and types."""
+
+    def __init__(self, schema: Schema, recipe: "Documents", kit: Kit) -> None:
+        super().__init__(schema)
+        self._recipe, self._kit = recipe, kit
+        self.options = {"compression": "zstd", "write_page_index": True}
+
+    def table(self, encoded: pa.LargeBinaryArray) -> pa.Table:
+        rows = self._recipe.as_table(parse_records(self.schema, encoded), self._kit)
+        return rows.cast(pa.schema(map(_writable, rows.schema)))
+
+    def records(self, table: pa.Table, numbers: Sequence[int]) -> Records:
+        return self._recipe.from_table(table, self._kit)
+
+
+def _writable(field: pa.Field) -> pa.Field:
+    """Parquet has no record without fields, so such a one gets a field that is always null."""
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct([*map(_writable, field.type)] or [("_", pa.null())]))
+    if pa.types.is_large_list(field.type):
+        return field.with_type(pa.large_list(_writable(field.type.value_field)))
+    return field
+
+
+class _KeptTokens(_Features):
+    """One text a record, with the columns of --keep beside input_ids and labels."""
+
+    def table(self, encoded: pa.LargeBinaryArray) -> pa.Table:
+        rows = super().table(encoded)
+        ids, bounds = lists.values(rows[0]), lists.offsets(rows[0])
+        if _MASK in rows.column_names:
+            labels = _lists(np.where(lists.values(rows[_MASK]), ids, _NO_LOSS), bounds)
+            rows = rows.set_column(rows.column_names.index(_MASK), "labels", labels)
+        return rows.set_column(0, "input_ids", _lists(ids, bounds))
+
+    def records(self, table: pa.Table, numbers: Sequence[int]) -> Records:
+        if self.schema.find(_MASK):
+            trained = (lists.values(table["labels"]) != _NO_LOSS).astype(np.int32)
+            table = table.append_column(_MASK, lists.from_lengths(trained, lists.lengths(table[0])))
+        ids = lists.from_lengths(lists.values(table[0]), lists.lengths(table[0]))
+        return super().records(table.set_column(0, self.schema.features[0].key, ids), numbers)
 
 
 class _Tokens(_Features):
@@ -163,8 +223,13 @@ class _Tokens(_Features):
         return records
 
 
-def _layout(recipe: str, schema: Schema) -> _Features:
-    return _Tokens(schema) if recipe in ("lm", "chat") else _Features(schema)
+def _layout(name: str, schema: Schema, recipe: Recipe | None, kit: Kit) -> _Features:
+    if name == "documents":
+        return _Rows(schema, cast("Documents", recipe), kit)
+    plain = recipe.plain_features(kit) if recipe else {}
+    if name not in ("lm", "chat"):
+        return _Features(schema, plain)
+    return _KeptTokens(schema, plain) if "kept" in kit.facts else _Tokens(schema)
 
 
 def _lists(values: np.ndarray, bounds: np.ndarray) -> pa.ListArray:
@@ -187,10 +252,12 @@ def _row_groups(batches: Iterable[pa.LargeBinaryArray]) -> Iterator[pa.LargeBina
 
 
 class _Open(OpenShard):
-    def __init__(self, file: RecordFile) -> None:
+    def __init__(self, file: "RecordFile") -> None:
         assert file.dataset
         self._path, self._metadata = file.path, None
-        self._layout = _layout(file.dataset.manifest.recipe, file.dataset.manifest.record_schema)
+        dataset, name = file.dataset, file.dataset.manifest.recipe
+        recipe = dataset.recipe if name == "documents" else None
+        self._layout = _layout(name, dataset.manifest.record_schema, recipe, dataset.kit)
         with self._reading() as opened:
             self._metadata = metadata = opened.metadata
         self._layout.footer = metadata.metadata or {}

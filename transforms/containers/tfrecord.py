@@ -5,13 +5,12 @@ import hashlib
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 from corpusmill.schemas import wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import SUFFIXES, Compression
@@ -24,6 +23,9 @@ from corpusmill.transforms.containers.container import (
     damaged_index,
     read_ranges,
 )
+
+if TYPE_CHECKING:
+    from corpusmill.dataset.record_file import RecordFile, TFRecordFile
 
 _BLOCK = 256  # lines of an index that are parsed together
 _KEPT_BLOCKS = 1 << 13  # 35 MB
@@ -70,15 +72,15 @@ class TFRecord(Container):
         sink.close(handle)
 
     @classmethod
-    def open(cls, file: RecordFile) -> OpenShard:
+    def open(cls, file: "RecordFile") -> OpenShard:
         indexed = file.index and storage.stat(file.index)
-        return _Indexed(file) if indexed else _Scanned(cast(TFRecordFile, file))
+        return _Indexed(file) if indexed else _Scanned(cast("TFRecordFile", file))
 
 
 class _Scanned(OpenShard):
     """A file with no index, whose offsets are all kept."""
 
-    def __init__(self, file: TFRecordFile) -> None:
+    def __init__(self, file: "TFRecordFile") -> None:
         self._path = file.path
         self._bounds = np.concatenate([[0], *(each[1:] for each in file.bounds())])
         file.check_count(len(self))
@@ -94,7 +96,7 @@ class _Scanned(OpenShard):
 class _Indexed(OpenShard):
     """Keeps only where each block of the index starts, so that memory does not grow with it."""
 
-    def __init__(self, file: RecordFile) -> None:
+    def __init__(self, file: "RecordFile") -> None:
         assert file.index and file.shard and file.shard.index
         self._path, self._size, self._index = file.path, file.size, file.index
         marks, digest, self._count, offset = [np.zeros(1, np.int64)], hashlib.sha256(), 0, 0

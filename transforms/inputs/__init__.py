@@ -27,7 +27,8 @@ def list_inputs(
 
     Where the split is None, the files' names decide it. `earlier` are the dataset's inputs.
     """
-    lister, reading = Lister(output, exclude), reading or Reading()
+    reading = reading or Reading()
+    lister = Lister(output, exclude, reading)
     listed = [(split, each) for split, name in sources for each in lister.files(name)]
     if not listed and exclude:
         raise DataError("--exclude matches every input file", "Check its globs, and the INPUTs.")
@@ -39,6 +40,8 @@ def list_inputs(
     for split, (file, below) in _once_each(listed, {each.path for each in earlier}, notices):
         if exclude and is_archive(file, reading):
             file = file.model_copy(update={"archive": Archive(exclude=list(exclude))})
+        if reading.paths:
+            file = file.model_copy(update={"below": below})
         if split is None:
             plain.append(Listed(file, below))
         else:
@@ -71,7 +74,9 @@ def _once_each(
     found: dict[Hashable, tuple[str | None, Listed]] = {}
     repeated = []
     for entry in listed:
-        key = tuple(_identity(file.path) for file in entry[1].file.files)
+        file, below = entry[1]
+        key = tuple(_identity(each.path) for each in file.files)
+        key += (file.split,) * (below is None and "/ledger/" in file.path)  # it holds every split
         if (first := found.setdefault(key, entry)) is entry:
             continue
         found[key], other = sorted([first, entry], key=rank)

@@ -10,12 +10,14 @@ from functools import cache
 from typing import NamedTuple
 
 from corpusmill import storage
+from corpusmill.dataset.as_input import files_of
 from corpusmill.dataset.dataset import Dataset, has_manifest, read_manifest
 from corpusmill.schemas.addresses import is_address, unmarked
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
 from corpusmill.schemas.wording import plural, some
 from corpusmill.storage import FileInfo
+from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.readers.helpers import bookkeeping
 
 _WILD = re.compile(r"[*?\[]")
@@ -33,6 +35,7 @@ class Listed(NamedTuple):
 class Lister:
     output: str
     exclude: Sequence[str]
+    reading: Reading
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # paths, by kind
 
     def __post_init__(self) -> None:
@@ -48,10 +51,10 @@ class Lister:
             if not self._excluded(path, path.rpartition("/")[0]):
                 yield Listed(_input(info), _own_name(info))
         elif _real_folder(path) != self.output and (dataset := _dataset(path)):
-            for shard in dataset.shards():
-                file = _file(dataset.path(shard))
+            for split, stored in files_of(dataset, self.reading):
+                file, marks = _file(dataset.path(stored)), {"split": split, "dataset": True}
                 if not self._excluded(file.path, path):
-                    yield Listed(_input(file).model_copy(update={"split": shard.split}), None)
+                    yield Listed(_input(file).model_copy(update=marks), None)
         elif twins := self._twins(name):
             yield from (Listed(_input(a, twin=_input(b)), below) for below, a, b in twins)
         else:

@@ -20,7 +20,7 @@ from corpusmill.transforms.readers.archive import member_names
 from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.readers.helpers.bookkeeping import has_rows
 from corpusmill.transforms.readers.helpers.content import Content
-from corpusmill.transforms.staging.parts import opened
+from corpusmill.transforms.readers.opening import opened
 
 _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _TEXT_OR_FOLDER = re.compile(r"[^.]*|.*\.(txt|text|tokens|raw)(\.\w+)?")

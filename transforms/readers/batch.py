@@ -1,7 +1,7 @@
 """What a reader is told, and what it gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal
 
@@ -35,6 +35,8 @@ class Reading:
     find_cut: Callable[[str, int], int | None] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # those that are a reader's own
     default_format: str | None = None  # of text that neither its content nor its suffix names
+    whole: bool = False  # every column is taken, and `columns` are those that must be there
+    paths: bool = False  # plain files get the column "path"
     integer_partitions: tuple[str, ...] = ()  # the NAME=VALUE folders that hold only integers
 
 
@@ -56,6 +58,7 @@ class Source:
     libraries: set[str] = field(default_factory=set)  # those that decide its text
     split: str = "train"
     archive: Archive | None = None
+    of_dataset: bool | None = None  # a dataset's folder was given, and this file stands for it
     share_read: float | None = None  # set by a reader that does not read `stream` from the front
 
 
@@ -86,6 +89,7 @@ class Batch(ABC):
         self.ends = np.ones(len(lines), bool)
         self.continued = 0  # the text hash of the document that the first row goes on with
         self.plain = False  # the rows are plain text, in the one column "text"
+        self.annotations: Sequence[str] = ()  # columns that the input lacks, such as "language"
         self.problems: dict[int, Problem] = {}
         self.dropped: dict[int, str] = {}
         self.details: dict[int, str] = {}  # more about a dropped row, for the ledger

@@ -47,7 +47,10 @@ class Reader(Options):
 READERS: Registry[type[Reader]] = Registry(
     "reader",
     {
-        "dataset": (".dataset:DatasetShard", "the decoded rows of a dataset's shards"),
+        "dataset": (
+            "corpusmill.dataset.as_input:DatasetShard",
+            "the decoded rows of a dataset's shards",
+        ),
         "zip": (".archive:Zip", "the files in a zip archive"),
         "tar": (".archive:Tar", "the files in a tar archive"),
         "text": (".text:Text", "plain text"),

@@ -16,6 +16,7 @@ RECIPES: "Registry[type[Recipe]]" = Registry(
         "ctrl": (".ctrl:Ctrl", "control-code windows for Salesforce CTRL"),
         "classify": (".classify:Classify", "labelled text"),
         "tag": (".tag:Tag", "words with tags, for NER and parts of speech"),
+        "documents": (".documents:Documents", "curated text with its columns, and no tokenizer"),
         "table": (".table:Table", "any columns"),
         "relations": (".relations:Relations", "entity pairs for relation extraction"),
         "sparse": (".sparse:SparseRows", "libsvm and libffm rows for factorization machines"),
@@ -25,5 +26,11 @@ RECIPES: "Registry[type[Recipe]]" = Registry(
 )
 
 
-def recipe_class(name: str) -> "type[Recipe]":
-    return RECIPES.load(name)
+def recipe_class(name: str, *, keeping: bool = False) -> "type[Recipe]":
+    """With `keeping`, it has the option `keep`."""
+    kind = RECIPES.load(name)
+    if keeping and "keep" not in kind.model_fields:
+        from corpusmill.transforms.recipes.keeping import with_keeping
+
+        return with_keeping(kind)
+    return kind

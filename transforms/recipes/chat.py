@@ -14,7 +14,7 @@ from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
-from corpusmill.transforms.recipes.helpers.conversations.forms import (
+from corpusmill.transforms.recipes.conversations.forms import (
     ASSISTANT,
     USER,
     Conversation,
@@ -22,9 +22,9 @@ from corpusmill.transforms.recipes.helpers.conversations.forms import (
     read_conversation,
     spoken,
 )
-from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
-from corpusmill.transforms.recipes.helpers.conversations.template import Turn
-from corpusmill.transforms.recipes.helpers.conversations.templated import Templated
+from corpusmill.transforms.recipes.conversations.joints import MESSAGES
+from corpusmill.transforms.recipes.conversations.template import Turn
+from corpusmill.transforms.recipes.conversations.templated import Templated
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
 from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit, tokens_admitted
 from corpusmill.transforms.recipes.recipe import Kit, Span, end_lines

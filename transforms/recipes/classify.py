@@ -19,20 +19,6 @@ from corpusmill.schemas.options import Column, Flag, Repeated
 from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
-from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles, file_name
-from corpusmill.transforms.recipes.helpers.labels.label_counts import (
-    LabelCounts,
-    settle_labels,
-    survey_labels,
-)
-from corpusmill.transforms.recipes.helpers.labels.numbering import (
-    HIDDEN,
-    UNLABELLED,
-    allowed_labels,
-    reject_labels,
-    stored_labels,
-)
-from corpusmill.transforms.recipes.helpers.labels.sources import FOLDER, label_columns, read_labels
 from corpusmill.transforms.recipes.helpers.sequences import (
     Sequences,
     admit,
@@ -40,6 +26,20 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     check_room,
     tokens_admitted,
 )
+from corpusmill.transforms.recipes.labels.files import LabelFiles, file_name
+from corpusmill.transforms.recipes.labels.label_counts import (
+    LabelCounts,
+    settle_labels,
+    survey_labels,
+)
+from corpusmill.transforms.recipes.labels.numbering import (
+    HIDDEN,
+    UNLABELLED,
+    allowed_labels,
+    reject_labels,
+    stored_labels,
+)
+from corpusmill.transforms.recipes.labels.sources import FOLDER, label_columns, read_labels
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 

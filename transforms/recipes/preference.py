@@ -19,10 +19,10 @@ from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.helpers.columns import ABSENT, dig
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
-from corpusmill.transforms.recipes.helpers.conversations import forms
-from corpusmill.transforms.recipes.helpers.conversations.forms import ASSISTANT, USER, Conversation
-from corpusmill.transforms.recipes.helpers.conversations.joints import MESSAGES
-from corpusmill.transforms.recipes.helpers.conversations.templated import (
+from corpusmill.transforms.recipes.conversations import forms
+from corpusmill.transforms.recipes.conversations.forms import ASSISTANT, USER, Conversation
+from corpusmill.transforms.recipes.conversations.joints import MESSAGES
+from corpusmill.transforms.recipes.conversations.templated import (
     Templated,
 )
 from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, Sequences, bare

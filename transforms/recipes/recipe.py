@@ -133,6 +133,10 @@ class Decoding:
         """
         raise UsageError("this recipe has no round trip", "Verify without --round-trip.")
 
+    def plain_features(self, kit: Kit) -> dict[str, tuple[bool, bool]]:
+        """For typed containers: of some features, whether each is one value, and is UTF-8 text."""
+        return {}
+
     def describe(self, records: Records, kit: Kit) -> dict[str, list[str]]:
         """For `head` and `inspect`: a name for each record under some heading, such as a label."""
         return {}
@@ -183,6 +187,7 @@ class Recipe(Analyzing, Tracing, Options):
 
     # Its work for each byte of input, beside lm's. A job of little work gets no worker processes.
     effort: ClassVar[int] = 1
+    container: ClassVar[str | None] = None  # its default, where that is not TFRecord
     heeds_folders: ClassVar[bool] = False  # its records may depend on `Batch.subfolder`
 
     # Where a tokenizer is needed: what to say if none is given.
@@ -222,6 +227,10 @@ class Recipe(Analyzing, Tracing, Options):
 
     def reading(self, reading: Reading) -> Reading:
         return replace(reading, columns=self.columns())
+
+    def stores(self, annotation: str) -> bool:
+        """Whether it takes a column that the input lacks and the job can add, such as `path`."""
+        return False
 
     def takes_fragments(self) -> bool:
         """Whether `prepare` heeds `Batch.begins` and `Batch.ends`."""

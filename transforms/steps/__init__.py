@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from corpusmill.registry import Registry
 
 if TYPE_CHECKING:
-    from corpusmill.transforms.steps.step import Step
+    from corpusmill.transforms.engine.step import Step
 
 # A name is the step's flag, with _ for -.
 STEPS: "Registry[type[Step]]" = Registry(
@@ -18,7 +18,10 @@ STEPS: "Registry[type[Step]]" = Registry(
             ".map_rows:MapRows",
             "call a function with each row: it returns a dict, a list or None",
         ),
-        "language": (".language:Language", "keep the rows in these languages, such as en,de"),
+        "language": (
+            ".language:Language",
+            "keep the rows in these languages, such as en,de, or any",
+        ),
         "filter": (
             ".quality_filter:QualityFilter",
             "drop rows by quality rules: gopher-repetition, gopher-quality, c4, fineweb, or web",

@@ -15,15 +15,15 @@ from corpusmill import storage
 from corpusmill.schemas.counts import DUPLICATE
 from corpusmill.schemas.hashing import hash_rows
 from corpusmill.schemas.manifest import KEYS
+from corpusmill.transforms.engine.buckets import Parcels, count_buckets, grouped
+from corpusmill.transforms.engine.step import CorpusStep, Drops
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.steps.helpers.buckets import Parcels, count_buckets, grouped
 from corpusmill.transforms.steps.helpers.ranks import NEW, ROW, TRAINED, leaks, ranks_of
-from corpusmill.transforms.steps.step import CorpusStep, Drops
 
 if TYPE_CHECKING:
-    from corpusmill.transforms.plan import Plan
-    from corpusmill.transforms.staging.chunks import Chunk
+    from corpusmill.transforms.engine.chunks import Chunk
+    from corpusmill.transforms.engine.plan import Plan
 
 _ENTRY = np.dtype([("high", "<u8"), ("low", "<u8"), ("rank", "<i8")])
 _BATCH_BYTES = 12 << 20
@@ -44,8 +44,8 @@ class Dedup(CorpusStep):
     def drops(self, chunks: Any, plan: "Plan") -> Any:
         import apache_beam as beam
 
-        from corpusmill.transforms.exchange import Exchange
-        from corpusmill.transforms.stage import Apply
+        from corpusmill.transforms.engine.exchange import Exchange
+        from corpusmill.transforms.engine.stage import Apply
 
         keys = chunks | Apply(plan.work, send_keys, self, plan)
         if stored := plan.state(KEYS):

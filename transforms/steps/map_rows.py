@@ -11,10 +11,10 @@ import numpy as np
 
 from corpusmill.runners.user_code import Script
 from corpusmill.schemas.errors import UsageError, suggest
+from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.derived import with_rows
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
-from corpusmill.transforms.steps.helpers.derived import with_rows
-from corpusmill.transforms.steps.step import RowStep
 
 
 class MapRows(RowStep):

@@ -7,11 +7,11 @@ import numpy as np
 
 from corpusmill.schemas.counts import EMPTY
 from corpusmill.schemas.errors import DataError
+from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.derived import with_rows
 from corpusmill.transforms.readers.helpers import columns
 from corpusmill.transforms.recipes.recipe import Kit
-from corpusmill.transforms.steps.helpers.derived import with_rows
-from corpusmill.transforms.steps.step import RowStep
 
 
 class NestedRows(RowStep):

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from corpusmill.schemas.errors import UsageError
+from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.derived import as_list, values_of, with_column
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
-from corpusmill.transforms.steps.helpers.derived import as_list, values_of, with_column
 from corpusmill.transforms.steps.helpers.expression import Expression
-from corpusmill.transforms.steps.step import RowStep
 
 
 class SetColumn(RowStep):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.derived import as_list
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
-from corpusmill.transforms.steps.helpers.derived import as_list
 from corpusmill.transforms.steps.helpers.expression import Expression
-from corpusmill.transforms.steps.step import RowStep
 
 
 class Where(RowStep):

@@ -18,7 +18,7 @@ class _StoreOnce(argparse.Action):
         if name and first not in (self.default, value):
             fix = "Give it once."
             if self.metavar == "COLUMN":
-                joined = " || chr(10) || ".join(map(_sql_name, (first, value)))
+                joined = f"concat({_sql_name(first)}, chr(10), {_sql_name(value)})"
                 step = shlex.quote(f"{self.dest}={joined}")
                 fix = f"To join the two columns with a newline: --set {step} {name} {self.dest}"
             raise UsageError(f"{name} takes one value, and is given {first!r} and {value!r}", fix)

@@ -12,6 +12,7 @@ from corpusmill.cli.commands import arguments
 from corpusmill.cli.progress import Progress
 from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job_values import compares_rows
 from corpusmill.runners import failure
 from corpusmill.runners.beam_flags import unknown_flag, value_of
 from corpusmill.schemas.errors import UsageError
@@ -32,7 +33,8 @@ _MODES = {
 def main(argv: list[str]) -> int:
     if not argv or argv[0].startswith("-"):
         return _list_recipes(argv)
-    recipe, kind = argv[0], recipe_class(argv[0])
+    keeping = any(word.partition("=")[0] in ("--keep", "-h", "--help") for word in argv)
+    recipe, kind = argv[0], recipe_class(argv[0], keeping=keeping)
     parser = arguments.parser(f"build {recipe}", _USAGE, f"Builds {RECIPES[recipe][1]}.")
     parser.add_argument(
         "input", nargs="*", metavar="INPUT", help="a file, folder or glob; A,B for aligned files"
@@ -56,6 +58,8 @@ def main(argv: list[str]) -> int:
         # Dataflow's --label and --labels would swallow a mistaken flag for the labels of rows.
         if word.partition("=")[0] in ("--label", "--labels") and not value_of(beam, "runner"):
             raise unknown_flag(word, parser._option_string_actions)
+    if "step" in values:
+        values["step"].sort(key=compares_rows)
     modes = take_modes(values)
     if "dry_run" in modes:
         values.setdefault("output", "-")

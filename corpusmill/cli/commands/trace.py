@@ -11,6 +11,7 @@ from corpusmill.cli.commands import arguments
 from corpusmill.cli.terminal import notice
 from corpusmill.dataset import trace
 from corpusmill.dataset.ledger import ByFile, Ledger
+from corpusmill.dataset.lineage import Lineage
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Flag, Options
 
@@ -57,8 +58,10 @@ def main(argv: list[str]) -> None:
 
     rows = _rows(book, options)
     if as_json:
+        lineage = Lineage(book.dataset)
         for row in rows:
-            print(json.dumps(vars(row)))
+            earlier = [vars(each) for _, each in lineage.of(row)]
+            print(json.dumps(vars(row) | ({"from": earlier} if earlier else {})))
         return
     from corpusmill.cli.views.traces import show_rows
 

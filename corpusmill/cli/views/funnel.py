@@ -1,6 +1,7 @@
 """What a build read, and what each step took from it, in the order in which the steps ran."""
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from corpusmill.cli.terminal import visible
 from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, NOT_SAMPLED, TRAINED, Counts
@@ -14,12 +15,15 @@ from corpusmill.schemas.funnel import (
 )
 from corpusmill.schemas.wording import counted, plural
 
+_COMPARING = {"dedup": DUPLICATE, "near_dedup": NEAR_DUPLICATE}
+
 
 def funnel(counts: Counts, steps: Sequence[str]) -> Iterator[tuple[str, int]]:
     """Each reason, and the rows that were left after it. `steps` are as a manifest has them."""
     reasons = list(counts.rows_dropped | counts.tokens_dropped)
     if steps:
         # The recipe's own reasons stand between the row steps and those that compare rows.
+        steps = [*dropwhile(_COMPARING.__contains__, reversed(steps))][::-1]
         early = [BAD_ROW, NOT_A_PAGE, NO_TEXT, *(each for step in steps for each in _reasons(step))]
         late = [DUPLICATE, NEAR_DUPLICATE, NOT_SAMPLED]
         reasons.sort(key=[*early, *(each for each in reasons if each not in late), *late].index)
@@ -30,13 +34,14 @@ def funnel(counts: Counts, steps: Sequence[str]) -> Iterator[tuple[str, int]]:
 
 
 def count_lines(
-    counts: Counts, origin: str, steps: Sequence[str], examples: Examples
+    counts: Counts, origin: str, steps: Sequence[str], examples: Examples, recipe: str
 ) -> Iterator[str]:
-    yield f"  read     {_amounts(counts.rows_read, counts.tokens_read)}{origin}"
+    unit = unit_of(recipe)
+    yield f"  read     {_amounts(counts.rows_read, counts.tokens_read, unit)}{origin}"
     for reason, left in funnel(counts, steps):
         rows, tokens = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
         after = f" ({left:,} left)" if steps and rows else ""
-        yield f"  dropped  {_amounts(rows, tokens)}: {reason}{after}"
+        yield f"  dropped  {_amounts(rows, tokens, unit)}: {reason}{after}"
         yield from (f"             {example_line(each)}" for each in examples.get(reason, ()))
     for what, count in counts.notes.items():
         share = f", {count / counts.tokens_written:.1%} of those written" if what == TRAINED else ""
@@ -53,24 +58,30 @@ def example_line(example: Example) -> str:
 def _reasons(step: str) -> list[str]:
     name, _, argument = step.partition("=")
     if name == "filter":
-        from corpusmill.transforms.steps.helpers.rules import RULES
+        from corpusmill.transforms.steps.quality_filter.rules import RULES
 
         named = argument.partition(":")[0].strip()
         filters = (each for each in RULES if named in (each, "web"))
         return [f"{each}: {rule.name}" for each in filters for rule in RULES[each]]
-    return [{"decontaminate": CONTAMINATED, "map": argument.rpartition(":")[2]}.get(name, name)]
+    own = {"decontaminate": CONTAMINATED, "map": argument.rpartition(":")[2]}
+    return [(own | _COMPARING).get(name, name)]
 
 
-def _amounts(rows: int, tokens: int) -> str:
-    both = [plural(count, unit) for count, unit in ((rows, "row"), (tokens, "token")) if count]
+def unit_of(recipe: str) -> str:
+    """What the counts' tokens are."""
+    return "byte" if recipe == "documents" else "token"
+
+
+def _amounts(rows: int, tokens: int, unit: str) -> str:
+    both = [plural(count, noun) for count, noun in ((rows, "row"), (tokens, unit)) if count]
     return " and ".join(both) or "0 rows"
 
 
-def source_lines(counts: Counts) -> Iterator[str]:
+def source_lines(counts: Counts, recipe: str) -> Iterator[str]:
     """What each source of a mixture gives to train."""
     sources, shares = counts.sources or {}, counts.shares()
     width = max(map(len, sources), default=0)
     digits = max((len(f"{each.train_tokens:,}") for each in sources.values()), default=0)
     for name, each in sources.items():
-        tokens = f"{each.train_tokens:{digits},} tokens, {shares[name]:6.1%} of train"
+        tokens = f"{each.train_tokens:{digits},} {unit_of(recipe)}s, {shares[name]:6.1%} of train"
         yield f"  source   {name:{width}}  {tokens}, {each.epochs:,.2f} epochs"

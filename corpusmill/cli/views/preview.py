@@ -14,9 +14,11 @@ from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.preview import Preview, preview, preview_sources
 from corpusmill.pipelines.room import peak_room
 from corpusmill.schemas.counts import Counts
+from corpusmill.schemas.options import flag
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.containers import TFRECORD
-from corpusmill.transforms.staging.source_counts import epoch_notices
+from corpusmill.transforms.engine.source_counts import epoch_notices
+from corpusmill.transforms.engine.step import CorpusStep
 
 
 def show_preview(job: Job, *, as_json: bool) -> None:
@@ -82,21 +84,15 @@ def _show_sample(found: Preview, job: Job) -> None:
         print()
     whole = f"{size(found.input_bytes)} in {plural(found.files, 'file')}"
     print(f"Sampled {share(1, found.scale)} of {whole}")
-    print(*map(visible, count_lines(found.counts, "", job.step, found.examples)), sep="\n")
+    lines = count_lines(found.counts, "", job.step, found.examples, job.recipe)
+    print(*map(visible, lines), sep="\n")
     if found.kit.spec:
         print(f"  unknown  {share(found.unknown_rate, 1)} of the tokens")
         print(f"  padding  {share(found.padding_rate, 1)} of the records' ids")
 
 
 def _caveat(job: Job) -> str:
-    before = [
-        flag
-        for flag, on in (
-            ("--dedup", job.dedup),
-            ("--near-dedup", "near_dedup" in job.step),
-            ("compression", job.compression != "none"),
-        )
-        if on
-    ]
+    before = [flag(step.name) for step in job.steps if isinstance(step, CorpusStep)]
+    before = list(dict.fromkeys(before)) + ["compression"] * (job.compression != "none")
     caveat = f", before {' and '.join(before)}" if before else ""
     return " as TFRecord" * (job.container != TFRECORD) + f"{caveat}. Nothing was written."

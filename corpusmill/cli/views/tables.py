@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from corpusmill.cli.terminal import size
-from corpusmill.cli.views.funnel import example_line, funnel
+from corpusmill.cli.views.funnel import example_line, funnel, unit_of
 from corpusmill.cli.views.wording import clip, label, number, one_line, share, span
 from corpusmill.dataset.dropped_rows import first_dropped
 from corpusmill.dataset.inspecting.distributions import PERCENTILES, Lengths
@@ -178,7 +178,8 @@ def flow(found: Inspection) -> Table:
         label = f"of {one_line(name)}: {part:.1%} of train, {own.epochs:,.2f} epochs"
         rows.append([label, f"{own.rows_written:,}", f"{own.tokens_written:,}"])
         bars.append(own.tokens_written / (all_tokens or 1))
-    headers = ["all splits" if found.source.options.split else "build", "rows", "tokens"]
+    unit = unit_of(found.source.recipe_name or "")
+    headers = ["all splits" if found.source.options.split else "build", "rows", f"{unit}s"]
     return Table(headers[:width], rows, range(1, width), bars, _outcome(counts))
 
 

@@ -16,13 +16,20 @@ _RECORDS, _ORIGINS = 8, 3
 
 def show_rows(rows: Iterable[Traced], dataset: Dataset) -> int:
     """Gives their number."""
+    from corpusmill.dataset.lineage import Lineage
     from corpusmill.dataset.source_lines import source_lines
 
     screen, rest = Screen(), iter(rows)
     first = list(islice(rest, _QUOTED))
-    lines = source_lines(dataset, first)
-    for row in first:
+    lines, lineage = source_lines(dataset, first), Lineage(dataset)
+
+    def show(row: Traced) -> None:
         print(_line(screen, row))
+        for _, origin in lineage.of(row):
+            print(f"{GAP}from {place(origin)}")
+
+    for row in first:
+        show(row)
         if text := lines.get((row.file, row.line)):
             start = wording.clip(
                 wording.one_line(text[: screen.width]), screen.width - len(GAP) - 2
@@ -30,7 +37,7 @@ def show_rows(rows: Iterable[Traced], dataset: Dataset) -> int:
             print(f"{GAP}{screen.paint('│', DIM)} {start}")
     shown = len(first)
     for row in rest:
-        print(_line(screen, row))
+        show(row)
         shown += 1
     return shown
 

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
+from corpusmill.beam_log import quiet, silence
 from corpusmill.runners import events, failure, startup
-from corpusmill.runners.beam_log import quiet, silence
 from corpusmill.runners.events import Event, Listener
 from corpusmill.runners.local.hasten import hasten_beam
 from corpusmill.runners.local.workers import Worker, start_workers

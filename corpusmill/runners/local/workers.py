@@ -14,8 +14,8 @@ from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
 
+from corpusmill.beam_log import silence
 from corpusmill.runners import events, failure, startup
-from corpusmill.runners.beam_log import silence
 from corpusmill.runners.local.hasten import hasten_beam
 from corpusmill.schemas.errors import CorpusmillError
 

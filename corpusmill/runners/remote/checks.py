@@ -10,7 +10,7 @@ from importlib import import_module
 from apache_beam.options.pipeline_options import StandardOptions
 
 from corpusmill import storage
-from corpusmill.runners.beam_log import quiet
+from corpusmill.beam_log import quiet
 from corpusmill.runners.remote.options import Target
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.storage import object_store

@@ -19,7 +19,6 @@ import corpusmill
 from corpusmill.runners.code import PACKAGE, code_digest, digest_of, sources
 from corpusmill.runners.user_code import package_digest, package_files
 from corpusmill.schemas.errors import CorpusmillError, UsageError
-from corpusmill.transforms.stage import Stage
 
 _FIX = "Build their image from the same source, or add --ship_code."
 _EXTRAS = "arrayrecord", "aws", "azure", "crawl", "gcp"
@@ -33,8 +32,9 @@ class SameCode(PipelineVisitor):
         self._outside = {module: package_digest(module) for module in modules}
 
     def visit_transform(self, node: Any) -> None:
-        if isinstance(stage := getattr(node.transform, "fn", None), Stage):
-            stage.checks.append(partial(_expect_code, code_digest(), self._outside))
+        stage: Any = getattr(node.transform, "fn", None)
+        if hasattr(stage, "worker_checks"):
+            stage.worker_checks.append(partial(_expect_code, code_digest(), self._outside))
 
 
 def _expect_code(submitted: str, outside: dict[str, str]) -> None:

@@ -15,7 +15,7 @@ import grpc
 from apache_beam.options import pipeline_options as views
 from apache_beam.runners.runner import PipelineState
 
-from corpusmill.runners.beam_log import quiet
+from corpusmill.beam_log import quiet
 from corpusmill.runners.remote.cancel import cancel
 from corpusmill.runners.remote.checks import check
 from corpusmill.runners.remote.code import SameCode, code_fault, write_plugins, write_wheel

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusmill.transforms.exporters import fragments
-from corpusmill.transforms.recipes.helpers import documents
+from corpusmill.transforms.recipes.lm import documents
 from tests.dataset.decoding.files import DOCUMENTS, in_parts, jsonl, lm, objects, printed, streamed
 from tests.jobs import build, cli, command, main
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusmill.schemas import avro, limits
-from corpusmill.transforms.readers.helpers.avro_blocks import CODECS
+from corpusmill.transforms.readers.avro.avro_blocks import CODECS
 from tests.transforms.readers import reading as r
 
 SYNC = bytes(range(16))

@@ -6,12 +6,12 @@ import pytest
 
 from corpusmill import Job
 from corpusmill.dataset import record_files
+from corpusmill.dataset.as_input import decoded
 from corpusmill.pipelines import preview
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.exporters import fragments
 from corpusmill.transforms.readers import batch
-from corpusmill.transforms.readers.helpers import decoded
-from corpusmill.transforms.recipes.helpers import documents
+from corpusmill.transforms.recipes.lm import documents
 from tests.dataset.decoding.files import DOCUMENTS, example, jsonl, lm, printed
 from tests.dataset.every_recipe import TEMPLATED, build_layout
 from tests.dataset.shards import framed

@@ -45,6 +45,7 @@ CASES = {
     "ctrl": (FLAT, {"tokenizer": "chars", "control_code": "Books", "length": 16}),
     "classify": (FLAT, BYTES),
     "table": (FLAT, {}),
+    "documents": (FLAT, {}),
     "seq2seq": (FLAT, BYTES),
     "bert": (FLAT, {"length": 16}),
     "relations": (PAIRS, {}),

@@ -25,7 +25,7 @@ from warcio import ArchiveIterator, StatusAndHeaders, WARCWriter
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms import ReadRows
-from corpusmill.transforms.readers.helpers import pages
+from corpusmill.transforms.readers.warc import pages
 from tests import jobs
 from tests.transforms.readers import reading
 

@@ -217,7 +217,7 @@ def test_chinese_is_masked_by_jiebas_words(tmp_path, tokenizer):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "albert/albert-base-v2"])
 def test_vocabularies_that_mark_the_starts_of_words(tmp_path, name):
-    from corpusmill.transforms.recipes.helpers.bert.vocabulary import continuing
+    from corpusmill.transforms.recipes.bert.vocabulary import continuing
     from tests.transforms.tokenizers.kinds import ready
 
     tokenizer = ready(name)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.transforms.recipes.helpers.conversations.forms import read_conversation
+from corpusmill.transforms.recipes.conversations.forms import read_conversation
 from tests import jobs
 from tests.transforms.recipes.conversations import (
     CHATML,

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from corpusmill.transforms.recipes.helpers.conversations.forms import read_conversation
+from corpusmill.transforms.recipes.conversations.forms import read_conversation
 from tests import jobs
 from tests.engines.servers import engine
 from tests.transforms.recipes.conversations import SMOL, records_of

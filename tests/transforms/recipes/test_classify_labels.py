@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import corpusmill
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.recipes.helpers.labels.files import LabelFiles
-from corpusmill.transforms.recipes.helpers.labels.numbering import Labels
+from corpusmill.transforms.recipes.labels.files import LabelFiles
+from corpusmill.transforms.recipes.labels.numbering import Labels
 from tests.jobs import build, main, rows
 from tests.transforms.recipes.labelled import asset, jsonl, notices, rejects
 from tests.transforms.recipes.test_classify import classify, stored

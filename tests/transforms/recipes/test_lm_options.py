@@ -6,7 +6,7 @@ import pytest
 
 import corpusmill
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.recipes.helpers import documents
+from corpusmill.transforms.recipes.lm import documents
 from tests.jobs import build, main, rows, shard_bytes
 from tests.transforms.recipes.tabular import batches_of, jsonl, notices, write
 

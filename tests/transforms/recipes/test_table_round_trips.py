@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.transforms.recipes.helpers.table import staging
+from corpusmill.transforms.recipes.table import staging
 from tests.jobs import build, main, rows, shard_bytes
 from tests.transforms.recipes.tabular import batches_of, fewer, jsonl, rejects, write
 

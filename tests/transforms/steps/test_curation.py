@@ -9,10 +9,11 @@ import pytest
 
 from corpusmill.schemas import limits
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
+from corpusmill.transforms.engine import buckets
 from corpusmill.transforms.recipes import RECIPES
 from corpusmill.transforms.steps import near_dedup
-from corpusmill.transforms.steps.helpers import buckets, rules
-from corpusmill.transforms.steps.helpers.minhash import band_keys
+from corpusmill.transforms.steps.near_dedup.minhash import band_keys
+from corpusmill.transforms.steps.quality_filter import rules
 from tests import jobs
 from tests.transforms.readers import reading
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from corpusmill.schemas.errors import DataError
-from corpusmill.transforms.steps.helpers import rules
+from corpusmill.transforms.steps.quality_filter import rules
 from tests import jobs
 from tests.dataset.ledgers import texts, write
 from tests.pipelines.samples import STORY, write_jsonl

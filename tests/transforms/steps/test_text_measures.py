@@ -12,10 +12,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from corpusmill.transforms.steps import near_dedup
-from corpusmill.transforms.steps.helpers import clusters
-from corpusmill.transforms.steps.helpers.minhash import band_keys
-from corpusmill.transforms.steps.helpers.repetition import repeated_ngrams
 from corpusmill.transforms.steps.helpers.words import plain_words, written_words
+from corpusmill.transforms.steps.near_dedup import clusters
+from corpusmill.transforms.steps.near_dedup.minhash import band_keys
+from corpusmill.transforms.steps.quality_filter.repetition import repeated_ngrams
 
 
 def words_of(draw, count):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from corpusmill.schemas.errors import DataError, UsageError
-from corpusmill.transforms.recipes.helpers.ctrl.windows import SHORT_TAIL
+from corpusmill.transforms.recipes.ctrl.windows import SHORT_TAIL
 from tests.jobs import build, cli, main, without_beam
 from tests.transforms.tokenizers.kinds import prose
 from tests.transforms.tokenizers.reference import (

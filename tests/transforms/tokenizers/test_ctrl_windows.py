@@ -15,7 +15,7 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Feature, Schema
 from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.ctrl import Ctrl
-from corpusmill.transforms.recipes.helpers.ctrl.windows import SHORT_TAIL, SKIPPED
+from corpusmill.transforms.recipes.ctrl.windows import SHORT_TAIL, SKIPPED
 from corpusmill.transforms.recipes.recipe import MORE, Kit, Span
 from corpusmill.transforms.tokenizers import VOCABULARY
 from tests.transforms.tokenizers.kinds import fetch

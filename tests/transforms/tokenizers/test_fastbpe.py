@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms.tokenizers import fastbpe
-from corpusmill.transforms.tokenizers.helpers.fastbpe_codes import Codes, read_entries
+from corpusmill.transforms.tokenizers.fastbpe.fastbpe_codes import Codes, read_entries
 from corpusmill.transforms.tokenizers.helpers.word_cache import WordCache
 from tests.transforms.tokenizers.kinds import fetch, ids_of, load, prose, ready, texts
 from tests.transforms.tokenizers.reference import PlainFastBpe, learn, write_model

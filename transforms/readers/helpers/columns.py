@@ -56,6 +56,8 @@ def split_path(column: str, names: Collection[str]) -> tuple[str | None, str]:
 
 def wanted(reading: Reading) -> tuple[str, ...]:
     """Every column that the job may ask for; none means all."""
+    if reading.whole:
+        return ()
     return reading.columns and (*reading.columns, *reading.optional, *reading.keys)
 
 

@@ -140,7 +140,7 @@ def _doubt(what: str, kind: str, line: int) -> DataError:
 
 def is_units(row: Sequence[str], below: Rows) -> bool:
     """Whether the row under a header has words, such as kg, over columns of numbers."""
-    units, others = [], []
+    units, others = list[str](), list[str]()
     for at, cell in enumerate(each.strip() for each in row):
         values = [x[at] for x in below if at < len(x) and not _MISSING.fullmatch(x[at])]
         if _NUMBER.fullmatch(cell):

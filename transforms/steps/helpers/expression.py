@@ -16,8 +16,8 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.strings import mask_of
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.derived import Values, as_list, values_of
 from corpusmill.transforms.readers.helpers import columns
-from corpusmill.transforms.steps.helpers.derived import Values, as_list, values_of
 
 _SETTINGS: dict[str, Any] = {
     "enable_external_access": False,

@@ -1,6 +1,7 @@
 """A text's language, by CLD2, under its ISO 639-1 code."""
 
 from functools import cache
+from typing import NamedTuple
 
 import regex
 
@@ -23,12 +24,17 @@ def known_languages() -> dict[str, str]:
     return {name.lower(): iso_code(code) for name, code in pycld2.LANGUAGES if name in found}
 
 
-def detect(text: str) -> tuple[str, bool]:
-    """The main language, and whether CLD2 is sure of it."""
+class Detected(NamedTuple):
+    code: str  # the main language
+    sure: bool
+    share: float  # of the text that is in it
+
+
+def detect(text: str) -> Detected:
     import pycld2
 
     try:
         found = pycld2.detect(text, isPlainText=True, bestEffort=True)
     except pycld2.error:
         found = pycld2.detect(_REFUSED.sub(" ", text), isPlainText=True, bestEffort=True)
-    return iso_code(found[2][0][1]), found[0]
+    return Detected(iso_code(found[2][0][1]), found[0], found[2][0][2] / 100)

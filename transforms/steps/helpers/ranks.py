@@ -11,7 +11,7 @@ import numpy as np
 from corpusmill.schemas.manifest import is_train
 
 if TYPE_CHECKING:
-    from corpusmill.transforms.plan import Plan
+    from corpusmill.transforms.engine.plan import Plan
 
 NEW, TRAINED, DRAWN = 1 << 62, 1 << 61, 1 << 60
 ROW = DRAWN - 1

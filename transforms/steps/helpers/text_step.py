@@ -2,9 +2,9 @@
 
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import flag
+from corpusmill.transforms.engine.step import Step
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.recipe import Recipe
-from corpusmill.transforms.steps.step import Step
 
 _EXCERPT = 60
 
@@ -14,7 +14,7 @@ class TextStep(Step):
         super().__init__(name, argument, recipe)
         if not recipe.has_text():
             what = f"{flag(name)} works on text, and this recipe's rows have none"
-            raise UsageError(what, "Leave it out. For table, name a column with --text.")
+            raise UsageError(what, "To curate text and keep its columns, use the recipe documents.")
 
 
 def drop_text(batch: Batch, row: int, reason: str, why: str, text: str) -> None:
