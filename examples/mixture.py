@@ -31,6 +31,7 @@ def build(corpora: Path, data: Path) -> None:
             {"name": "web", "weight": 0.3, **web},
             {"name": "chinese", "weight": 0.2, **chinese},
         ],
+        tokens="500K",
         output=data,
         tokenizer="bytes",
         length=129,

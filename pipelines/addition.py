@@ -175,7 +175,7 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         yield f"the content of {' or '.join(named)} differs"
     for name in materials.code if same else ():
         if materials.code[name] != (manifest.code or {}).get(name, materials.code[name]):
-            yield f"the code of {name} has changed"
+            yield f"the {'model' if name.startswith('--') else 'code'} of {name} has changed"
 
 
 def _without_commit(spec: TokenizerSpec | None) -> Any:

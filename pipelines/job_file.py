@@ -102,8 +102,10 @@ def _with_paths(values: dict[str, Any], fields: dict[str, Any], folder: str) -> 
 
 def _step(entry: str, folder: str) -> str:
     name, _, argument = str(entry).partition("=")
-    relative = STEPS.load(name).begins_with_path(argument)
-    return f"{name}={_joined(folder, argument)}" if relative else entry
+    kind = STEPS.load(name)
+    if kind.begins_with_path(argument):
+        return f"{name}={_joined(folder, argument)}"
+    return f"{name}={kind.anchored(argument, folder)}" if argument else entry
 
 
 def _path(key: str, text: str, folder: str, named: bool) -> str:

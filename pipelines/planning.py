@@ -138,7 +138,8 @@ def try_first_rows(inputs: Sequence[Input], plan: Plan, kit: Kit) -> None:
     for file in {(each.source, each.split): each for each in reversed(inputs)}.values():
         with open_batches(file, plan.of(file.source).reading_with(kit)) as (_, batches):
             for batch in batches:
-                prepared = prepare_rows(batch, file.path, plan.of(file.source), kit, checking=True)
+                own = plan.of(file.source)
+                prepared = prepare_rows(own.sampled(batch), file.path, own, kit, checking=True)
                 for table in prepared.tables.values():
                     staged[file.source or ""] = own_columns(table).schema
                 break
@@ -184,6 +185,8 @@ def plan_launch(
         lanes=min(launch.most_workers or _MOST_LANES, _MOST_LANES),
         local=launch.local,
     )
+    for step in () if launch.local else job.steps:
+        step.send(storage.join(plan.work, plan.run, "sent"))
     if base:
         state = (x for x in base.files if x.name.startswith((f"{KEYS}/", f"{STATE}/")))
         plan = replace(

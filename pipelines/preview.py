@@ -148,17 +148,18 @@ def _spread(inputs: list[Input]) -> list[Input]:
 def _sample(
     file: Input, files: int, plan: Plan, kit: Kit, found: Preview
 ) -> Iterator[tuple[str, pa.Table]]:
-    rows = 0
+    rows = taken = 0
     with open_batches(file, plan.reading_with(kit)) as (source, reader):
         small = found.input_bytes <= _SAMPLE_BYTES
         for batch in islice(reader, 2 * _MOST_BATCHES if small else _MOST_BATCHES // files or 1):
-            prepared = prepare_rows(batch, file.path, plan, kit)
+            prepared = prepare_rows(some := plan.sampled(batch), file.path, plan, kit)
             found.counts += prepared.counts
             if prepared.dropped is not None and plan.row_steps:
                 _add_examples(found.examples, prepared.dropped, batch)
-            rows += len(batch)
+            rows, taken = rows + len(batch), taken + len(some)
             yield from ((split, table) for split, table in prepared.tables.items() if len(table))
-        found.sampled_bytes += _share(rows, reader, source, _COUNTING_SECONDS / files) * file.bytes
+        share = _share(rows, reader, source, _COUNTING_SECONDS / files) * taken / (rows or 1)
+        found.sampled_bytes += share * file.bytes if rows else file.bytes
 
 
 def _add_examples(found: Examples, dropped: pa.Table, batch: Batch) -> None:

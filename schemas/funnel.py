@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 NOT_A_PAGE, NO_TEXT = "not a page", "no text"
 CONTAMINATED, NEAR_DUPLICATE = "contaminated", "near duplicate"
+BLOCKED_URL, REPEATED_LINES = "blocked url", "repeated lines"
 EXAMPLES = 3  # of each reason
 
 

@@ -8,6 +8,7 @@ COLUMNS = 20_000
 EVALUATION_NGRAMS = 20_000_000  # of one --decontaminate
 LABELS = 1_000_000
 DISTINCT_WORDS = 20_000_000
+TRAINING_WORDS = 5_000_000  # distinct ones, of train-tokenizer
 LABEL_BYTES = 1_000
 UNCUT_CHARACTERS = 4_000_000  # that a subword tokenizer must take at once
 PAIR_TOKENS = 5_000_000  # in all the entity pairs of one row

@@ -20,6 +20,10 @@ LIMITS = {
     "Classes": ("BALANCED_LABELS", "too_many_labels_get_a_notice_and_no_balance"),
     "Values of": ("SHOWN_VALUES", "a_very_long_list_is_not_read_to_its_end"),
     "Distinct words": ("DISTINCT_WORDS", "too_many_distinct_words_are_refused"),
+    "Distinct words of": (
+        "TRAINING_WORDS",
+        "past_the_limit_the_rarest_words_are_pruned_and_counted",
+    ),
     "Characters with": ("UNCUT_CHARACTERS", "a_giant_word_is_refused_before_it_is_tokenized"),
     "Tokens in": ("PAIR_TOKENS", "a_row_with_too_many_pairs_is_refused"),
     "N-grams": ("EVALUATION_NGRAMS", "an_evaluation_set_past_the_limit_is_refused"),

@@ -157,7 +157,7 @@ def reading_of_rows(reading: Reading) -> Reading:
 def as_line(row: Mapping[str, Any], reading: Reading) -> bytes:
     if reading.format == "text":
         return f"{row['text']}\n".encode()
-    if reading.columns and all(name in row for name in reading.columns):
+    if wanted(reading) and all(name in row for name in reading.columns):
         taken = {fold(each) for name in wanted(reading) for each in (name, name.partition(".")[0])}
         row = {name: value for name, value in row.items() if fold(str(name)) in taken}
     try:

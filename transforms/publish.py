@@ -232,6 +232,10 @@ def _rejects(
             folder = plan.folder if earlier[0] in published else plan.path()  # as --refresh left it
             with storage.open_read(storage.join(folder, REJECTS)) as stream:
                 shutil.copyfileobj(stream, file)
+        steps = [step for each in plan.sources.values() or [plan] for step in each.steps]
         for reject in tally.rejects():
+            for step in steps:
+                reject.reason = step.conceal(reject.reason)
+                reject.row = reject.row and step.conceal(reject.row)
             file.write(msgspec.json.encode(reject) + b"\n")
     return [file.stored()]

@@ -21,6 +21,7 @@ COMMANDS = {
     "verify": "check every checksum, and a dataset against its manifest",
     "trace": "from a record to its input rows, and from a row to its fate",
     "remove": "take rows out of a dataset, by id or by file",
+    "train-tokenizer": "train a byte-level BPE tokenizer on a corpus",
     "make-tf-records": "stand in for the script of that name in Salesforce CTRL",
 }
 # Whoever closes the pipe has all they wanted of these. For the others, the status is the answer.

@@ -10,6 +10,7 @@ from huggingface_hub import hf_hub_download
 
 from corpusmill import storage
 from tests.transforms.readers.test_warc_files import members, page, record
+from tests.transforms.steps.models import train_classifier
 
 WORDS = [
     "the",
@@ -40,7 +41,8 @@ JOBS = {
     "--control-code Links --length 32",
     "classify": "classify {0}/docs --tokenizer whitespace --label topic --dedup --shuffle",
     "table": "table {0}/docs",
-    "documents": "documents {0}/docs --language any --dedup --shuffle",
+    "documents": "documents {0}/docs --language any --dedup --shuffle --dedup-lines 3 --redact all "
+    "--score q={0}/quality.bin:prose --top q=60%",
     "relations": "relations {0}/pairs.json",
     "sparse": "sparse {0}/rows.libsvm --batch-size 4",
     "seq2seq": "seq2seq {0}/docs --inputs topic --targets text --tokenizer bytes --length 16,256 "
@@ -91,6 +93,7 @@ def write_corpora(folder):
     script = f"<script>{'0' * 30_000}</script>"  # makes batches enough for two workers
     crawl = (record(page(text + more, head=script)) for more in ("", " again") for text in texts)
     storage.write_bytes(f"{folder}/crawl.warc.gz", members(crawl))
+    train_classifier(folder)
     return folder
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
 from corpusmill.schemas.manifest import (
     TRAIN,
     Compression,
@@ -14,7 +16,8 @@ from corpusmill.transforms.containers import TFRECORD, container_class
 from corpusmill.transforms.containers.container import Container
 from corpusmill.transforms.engine.carrying import Carrier
 from corpusmill.transforms.engine.step import CorpusStep, RowStep, Step, phases_of
-from corpusmill.transforms.readers.batch import Reading
+from corpusmill.transforms.readers.batch import Batch, Reading
+from corpusmill.transforms.readers.derived import select
 from corpusmill.transforms.recipes.block import Cut
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
 
@@ -85,6 +88,11 @@ class JobPlan:
         if self.recipe.takes_fragments() and not whole:
             return replace(self.reading, find_cut=kit.tokenizer.find_cut)
         return self.reading
+
+    def sampled(self, batch: Batch) -> Batch:
+        """As much of a batch as the steps can take in a moment, before launch."""
+        most = min(filter(None, (step.sample_rows for step in self.steps)), default=len(batch))
+        return select(batch, np.arange(min(most, len(batch))))
 
     def cut(self, kit: Kit) -> Cut:
         cut = self.recipe.cut(kit)

@@ -33,8 +33,9 @@ class Step:
     """
 
     metavar: ClassVar[str | None] = None  # of the flag's argument; None where it takes none
-    effort: ClassVar[int] = 0  # its work for each byte, beside lm's 1
-    libraries: ClassVar[tuple[str, ...]] = ()  # those that decide a row's fate, for the manifest
+    effort: int = 0  # its work for each byte, beside lm's 1
+    sample_rows: int | None = None  # of a costly step: the most that a check or a dry run gives it
+    libraries: tuple[str, ...] = ()  # those that decide a row's fate, for the manifest
 
     def __init__(self, name: str, argument: str, recipe: Recipe) -> None:
         """Parses the argument, and raises UsageError where it is wrong. It reads no file."""
@@ -45,6 +46,11 @@ class Step:
     def begins_with_path(cls, argument: str) -> bool:
         """If so, the argument is relative to the job file that holds it."""
         return False
+
+    @classmethod
+    def anchored(cls, argument: str, folder: str) -> str:
+        """The argument of a job file in that folder, where a path stands within it."""
+        return argument
 
     def recorded(self) -> str:
         """The argument as the manifest keeps it. An addition must have the same."""
@@ -57,6 +63,13 @@ class Step:
     def code(self) -> dict[str, str]:
         """After `fetch`: the digests of code that it runs and that is not in its own package."""
         return {}
+
+    def send(self, folder: str) -> None:
+        """Before launch on a cluster: copies there the files that are too large for assets/."""
+
+    def conceal(self, text: str) -> str:
+        """What rejects.jsonl may hold of a bad row's text."""
+        return text
 
     def modules(self) -> tuple[str, ...]:
         """Other modules that remote workers must be sent."""

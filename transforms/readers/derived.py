@@ -50,9 +50,9 @@ def json_batch(lines: np.ndarray, rows: list[bytes]) -> Batch:
     return JsonBatch(lines, b"".join(rows), spans, "utf-8", Reading(), braced=True)
 
 
-def with_annotation(batch: Batch, name: str, values: Values) -> Batch:
-    """Adds a column that says something about each row. A row's own of that name comes first."""
-    if (own := values_of(batch, name)) is not None:
+def with_annotation(batch: Batch, name: str, values: Values, *, yielding: bool = True) -> Batch:
+    """Adds a column that says something about each row. If `yielding`, a row's own comes first."""
+    if yielding and (own := values_of(batch, name)) is not None:
         if batch.form != "objects":
             return batch
         pairs = zip(own, as_list(values), strict=True)

@@ -24,11 +24,22 @@ STEPS: "Registry[type[Step]]" = Registry(
         ),
         "filter": (
             ".quality_filter:QualityFilter",
-            "drop rows by quality rules: gopher-repetition, gopher-quality, c4, fineweb, or web",
+            "drop rows by rules: gopher-repetition, gopher-quality, c4, fineweb, web, or code",
         ),
         "decontaminate": (
             ".decontaminate:Decontaminate",
             "drop the training rows that overlap an evaluation set",
+        ),
+        "block_urls": (".block_urls:BlockUrls", "drop the rows whose url is under a listed one"),
+        "score": (".score:Score", "add a column from a fastText or a Hugging Face classifier"),
+        "redact": (
+            ".redact:Redact",
+            "replace personal data: email, ip, phone, card, iban, secret, or all",
+        ),
+        "top": (".top:Top", "keep that share of the rows, the highest by a column"),
+        "dedup_lines": (
+            ".dedup_lines:DedupLines",
+            "remove each later copy of a line of at least so many words",
         ),
         "dedup": (".dedup:Dedup", "drop exact repeats; the earliest stays"),
         "near_dedup": (".near_dedup:NearDedup", "drop near-duplicates; the earliest stays"),

@@ -19,6 +19,7 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import flag
 from corpusmill.transforms.readers.reader import reader_classes
 from corpusmill.transforms.recipes import RECIPES, recipe_class
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps import STEPS
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
@@ -47,24 +48,32 @@ def main(argv: list[str]) -> int:
         others = kind.model_fields.keys() - shared.keys()
         arguments.add_options(parser.add_argument_group("tokenizer options"), kind, skip=others)
     arguments.add_options(parser.add_argument_group("job options"), Job)
+    add_modes(parser)
+    values, beam = parse_job(parser, argv[1:], kind)
+    modes = take_modes(values)
+    if "dry_run" in modes:
+        values.setdefault("output", "-")
+    run_job(lambda: Job.checked({"recipe": recipe, "beam": beam, **values}), modes)
+    return 0
+
+
+def parse_job(
+    parser: argparse.ArgumentParser, argv: list[str], kind: type[Recipe]
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """Adds the flags of the readers and the steps. Gives the values, and Beam's flags."""
     group, added = parser.add_argument_group("options of one input format"), set(kind.model_fields)
     for reader in reader_classes().values():
         arguments.add_options(group, reader, skip=added | Job.model_fields.keys())
         added |= reader.model_fields.keys()
     _add_steps(parser, argv)
-    add_modes(parser)
-    values, beam = arguments.parse_with_beam(parser, argv[1:])
+    values, beam = arguments.parse_with_beam(parser, argv)
     for word in beam:
         # Dataflow's --label and --labels would swallow a mistaken flag for the labels of rows.
         if word.partition("=")[0] in ("--label", "--labels") and not value_of(beam, "runner"):
             raise unknown_flag(word, parser._option_string_actions)
     if "step" in values:
         values["step"].sort(key=compares_rows)
-    modes = take_modes(values)
-    if "dry_run" in modes:
-        values.setdefault("output", "-")
-    run_job(lambda: Job.checked({"recipe": recipe, "beam": beam, **values}), modes)
-    return 0
+    return values, beam
 
 
 def _add_steps(parser: argparse.ArgumentParser, argv: list[str]) -> None:

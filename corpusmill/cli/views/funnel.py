@@ -6,10 +6,12 @@ from itertools import dropwhile
 from corpusmill.cli.terminal import visible
 from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, NOT_SAMPLED, TRAINED, Counts
 from corpusmill.schemas.funnel import (
+    BLOCKED_URL,
     CONTAMINATED,
     NEAR_DUPLICATE,
     NO_TEXT,
     NOT_A_PAGE,
+    REPEATED_LINES,
     Example,
     Examples,
 )
@@ -58,12 +60,13 @@ def example_line(example: Example) -> str:
 def _reasons(step: str) -> list[str]:
     name, _, argument = step.partition("=")
     if name == "filter":
-        from corpusmill.transforms.steps.quality_filter.rules import RULES
+        from corpusmill.transforms.steps.quality_filter.rules import RULES, WEB
 
         named = argument.partition(":")[0].strip()
-        filters = (each for each in RULES if named in (each, "web"))
+        filters = WEB if named == "web" else RULES.keys() & {named}
         return [f"{each}: {rule.name}" for each in filters for rule in RULES[each]]
     own = {"decontaminate": CONTAMINATED, "map": argument.rpartition(":")[2]}
+    own |= {"block_urls": BLOCKED_URL, "dedup_lines": REPEATED_LINES}
     return [(own | _COMPARING).get(name, name)]
 
 

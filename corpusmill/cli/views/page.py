@@ -10,7 +10,7 @@ from corpusmill import __version__
 from corpusmill.cli.terminal import size, visible
 from corpusmill.cli.views import tables, wording
 from corpusmill.cli.views.wording import number, one_line, span
-from corpusmill.dataset.inspecting.distributions import Bin
+from corpusmill.dataset.inspecting.distributions import Bin, Numbers
 from corpusmill.dataset.inspecting.examine import Field
 from corpusmill.dataset.inspecting.inspection import Inspection
 from corpusmill.schemas.wording import plural
@@ -48,6 +48,7 @@ def render_page(found: Inspection, title: str) -> str:
         ],
         lengths=list(_length_charts(found))[:_MOST_CHARTS],
         values=list(_value_charts(found))[:_MOST_CHARTS],
+        scores=list(_score_charts(found)),
         features=tables.features(found).first(_MOST_ROWS, "feature"),
         tokens=tables.tokens(found),
         splits=tables.splits(found),
@@ -98,11 +99,24 @@ def _length_charts(found: Inspection) -> Iterator[_Chart]:
 def _value_charts(found: Inspection) -> Iterator[_Chart]:
     for each in found.features:
         numbers = each.values.numbers if each.values else None
-        if numbers and each.key not in found.labels and len(bins := numbers.bins()) > 2:
-            figures = {"min": numbers.least, "mean": numbers.mean, "max": numbers.most}
-            spelt = {name: number(value) for name, value in figures.items()}
-            unit = plural(numbers.count, "value")
-            yield _chart(one_line(each.key), unit, spelt, bins, (numbers.least, numbers.most))
+        shown = each.key in found.labels or each.key in found.scores
+        if numbers and not shown and len(numbers.bins()) > 2:
+            yield _number_chart(each.key, numbers)
+
+
+def _score_charts(found: Inspection) -> Iterator[tuple[_Chart, tables.Table]]:
+    for name, score in found.scores.items():
+        if examples := score.examples():
+            rows = [[number(x), f"{share:.0%}", one_line(text)] for x, share, text in examples]
+            listed = tables.Table([name, "rows that reach it", "text"], rows, range(2))
+            yield _number_chart(name, score.numbers), listed
+
+
+def _number_chart(name: str, numbers: Numbers) -> _Chart:
+    figures = {"min": numbers.least, "mean": numbers.mean, "max": numbers.most}
+    spelt = {name: number(value) for name, value in figures.items()}
+    unit, ends = plural(numbers.count, "value"), (numbers.least, numbers.most)
+    return _chart(one_line(name), unit, spelt, numbers.bins(), ends)
 
 
 def _chart(

@@ -25,6 +25,7 @@ class Table:
     numeric: range = range(0)  # the columns that are set flush right
     bars: list[float] = field(default_factory=list)  # for each row, from 0 to 1
     more: str = ""  # a remark below it
+    losses: range = range(0)  # the rows whose bars stand for drops
 
     def first(self, count: int, noun: str) -> "Table":
         if (rest := len(self.rows) - count) <= 1:
@@ -160,27 +161,24 @@ def flow(found: Inspection) -> Table:
     steps = [("read", counts.rows_read, counts.tokens_read)]
     if REPEATED_ROWS in counts.notes:
         steps.append(("repeated", counts.notes[REPEATED_ROWS], counts.notes[REPEATED_TOKENS]))
-    all_rows, all_tokens = sum(step[1] for step in steps), sum(step[2] for step in steps)
+    first, all_rows = len(steps), sum(step[1] for step in steps) or 1
     for reason, _ in funnel(counts, dataset.manifest.steps):
         dropped = counts.rows_dropped.get(reason, 0), counts.tokens_dropped.get(reason, 0)
         steps.append((f"dropped: {one_line(reason)}", *dropped))
     steps.append(("written", counts.rows_written, counts.tokens_written))
     width = 3 if counts.tokens_read else 2
     rows = [[name, f"{rows:,}", f"{tokens:,}"][:width] for name, rows, tokens in steps]
-    # Each bar is the larger of its two shares, since a step may take rows, tokens or both.
-    bars = [max(rows / (all_rows or 1), tokens / (all_tokens or 1)) for _, rows, tokens in steps]
-    if counts.tokens_read:
-        # Rows that a step drops are never tokenized.
-        kept = counts.rows_written / all_rows if dataset.manifest.steps else 1
-        bars[-1] = min(kept, counts.tokens_written / all_tokens)
+    # Bars show rows, since those that a step drops are never tokenized.
+    bars = [rows / all_rows for _, rows, _ in steps]
     for name, part in counts.shares().items():
         own = (counts.sources or {})[name]
         label = f"of {one_line(name)}: {part:.1%} of train, {own.epochs:,.2f} epochs"
         rows.append([label, f"{own.rows_written:,}", f"{own.tokens_written:,}"])
-        bars.append(own.tokens_written / (all_tokens or 1))
+        bars.append(own.rows_written / all_rows)
+    losses = range(first, len(steps) - 1)
     unit = unit_of(found.source.recipe_name or "")
     headers = ["all splits" if found.source.options.split else "build", "rows", f"{unit}s"]
-    return Table(headers[:width], rows, range(1, width), bars, _outcome(counts))
+    return Table(headers[:width], rows, range(1, width), bars, _outcome(counts), losses)
 
 
 def dropped(found: Inspection) -> Table:

@@ -13,6 +13,7 @@ from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.inspecting.distributions import Lengths
 from corpusmill.dataset.inspecting.examine import Record, examine, hints
 from corpusmill.dataset.inspecting.scan import Scan
+from corpusmill.dataset.inspecting.scores import Score
 from corpusmill.dataset.inspecting.values import Values
 from corpusmill.dataset.record_file import RecordFile
 from corpusmill.runners.events import Listener
@@ -91,6 +92,7 @@ class Inspection(_Totals):
     labels: dict[str, Balance]
     samples: list[Record]
     notices: list[str]
+    scores: Mapping[str, Score]
 
     @property
     def splits(self) -> list[Group]:
@@ -137,6 +139,7 @@ def inspect(
         dict(scan.labels) or dict(_labels(features)),
         [examine(source, one, number) for number, one in scan.samples.chosen().items()],
         list(_notices(source, scan, features)),
+        scan.scores,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from corpusmill.dataset.decoding.features import unpacked
 from corpusmill.dataset.decoding.source import Source
+from corpusmill.dataset.inspecting.scores import Scores
 from corpusmill.dataset.inspecting.values import Values
 from corpusmill.schemas import limits, wire
 from corpusmill.schemas.example.inference import FeatureSurvey, Survey, tally
@@ -26,6 +27,7 @@ class Scan:
         self.labels: dict[str, dict[str | None, Counter[str]]] = {}
         self.too_varied: list[str] = []  # headings with too many labels to count
         self.samples = _Samples(samples)
+        self.scores = Scores(source)
         self._source = source
         self._tokenizer = source.kit.tokenizer if source.kit.spec else None
         self._known = {each.key: each for each in source.schema.features} if source.schema else {}
@@ -45,6 +47,7 @@ class Scan:
         if source.recipe and source.schema:
             if not source.records.dataset:
                 records, _ = parse_good_records(source.schema, batch.payloads)
+            self.scores.add(records)
             for heading, names in source.recipe.describe(records, source.kit).items():
                 self._add_labels(heading, split, names)
 

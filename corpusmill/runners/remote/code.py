@@ -21,7 +21,7 @@ from corpusmill.runners.user_code import package_digest, package_files
 from corpusmill.schemas.errors import CorpusmillError, UsageError
 
 _FIX = "Build their image from the same source, or add --ship_code."
-_EXTRAS = "arrayrecord", "aws", "azure", "crawl", "gcp"
+_EXTRAS = "arrayrecord", "aws", "azure", "crawl", "gcp", "neural", "score"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: corpusmill\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 

@@ -211,5 +211,6 @@ for folder in sys.argv[1:]:
         [engine("datasets/bin/python"), "-c", code, *folders], env=variables
     )
     plain, packed = map(json.loads, ran.splitlines())
-    assert plain == [{"input_ids": each} for each in ids(lm(tmp_path).folder)]
+    records = corpusmill.records(lm(tmp_path).folder)
+    assert plain == [{"input_ids": x["text"][x["text_mask"] > 0].tolist()} for x in records]
     assert packed == [TRAINERS_ROW]

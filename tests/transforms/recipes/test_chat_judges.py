@@ -11,6 +11,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from corpusmill.transforms.recipes.conversations.forms import read_conversation
@@ -90,6 +91,19 @@ def differences(record, mask, dataset, ends_twice):
             yield [tokenizer.piece(n) for n in ids[max(place - 3, 0) : place + 1]], one
 
 
+def is_lost(rows, line, why, verdict, dataset):
+    """Whether transformers' text, too, lacks what the row was refused for losing."""
+    talk = read_conversation(json.loads(rows.read_text().splitlines()[line - 1]))
+    text = dataset.kit.tokenizer.decode(pa.array([verdict["ids"]], pa.large_list(pa.int64())))[0]
+    if "row's tools" in why:
+        return re.search(r'"description": "([^"]*)', json.dumps(talk.tools))[1] not in text.as_py()
+    if number := re.search(r"reasoning of message (\d+) is left out", why):
+        message = talk.messages[int(number[1]) - 1]
+        thought = message.get("reasoning_content") or message["content"].partition("</think>")[0]
+        return thought.strip()[-40:] not in text.as_py()
+    return "turns thinking off" in why
+
+
 @pytest.fixture(scope="module")
 def builds(templates, model, rows, tmp_path_factory):
     folder = tmp_path_factory.mktemp("builds")
@@ -106,9 +120,9 @@ def test_ids_are_transformers_and_masks_are_the_marked_twins(builds, model, rows
             fault = None
             if isinstance(record, str):
                 refused += 1
-                fault = (
-                    verdict and not (path.stem in LOSES_HEADER and "begin as" in record) and record
-                )
+                known = path.stem in LOSES_HEADER and "begin as" in record
+                if verdict and not (known or is_lost(rows, line, record, verdict, dataset)):
+                    fault = record
             elif not verdict or record["text"] != verdict["ids"]:
                 fault = "other ids"
             elif verdict["mask"]:
@@ -129,9 +143,11 @@ def test_smollm2_as_the_hub_gives_it(templates, rows, tmp_path):
     folder = hub_file(SMOL, "tokenizer_config.json").parent
     records, dataset = built(tmp_path, rows, tokenizer=SMOL)
     [wanted] = verdicts(folder, rows, [path])
-    for record, verdict in zip(records, wanted, strict=True):
+    for line, (record, verdict) in enumerate(zip(records, wanted, strict=True), 1):
         if verdict is None:
-            assert "leaves out a tool call" in record
+            assert "leaves out" in record
+        elif isinstance(record, str):
+            assert is_lost(rows, line, record, verdict, dataset)
         else:
             assert record["text"] == verdict["ids"]
             assert not list(differences(record, verdict["mask"], dataset, False))

@@ -115,4 +115,6 @@ def test_real_pairs_are_the_ids_that_chat_gives_and_come_back(real, tmp_path):
     columns = {"prompt": "question", "chosen": "response_j", "rejected": "response_k"}
     dataset = jobs.build(tmp_path, "preference", path, tokenizer=kinds.GPT2, **columns)
     rows = json.loads(path.read_bytes())
-    assert jobs.rows(dataset) == [{name: r[key] for name, key in columns.items()} for r in rows]
+    for side in "chosen", "rejected":  # a token that lies across the two goes to the answer
+        wanted = [r["question"] + r[columns[side]] for r in rows]
+        assert [r["prompt"] + r[side] for r in jobs.rows(dataset)] == wanted

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.transforms.engine.step import RowStep
-from corpusmill.transforms.readers.batch import Batch, Reading
+from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.derived import with_column
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.steps.helpers.editing import has_plain_columns
 from corpusmill.transforms.steps.helpers.text_step import TextStep, drop_text
 from corpusmill.transforms.steps.quality_filter import rules
 
@@ -35,8 +36,7 @@ class QualityFilter(TextStep, RowStep):
             self._settings[key] = _threshold(key, value)
         # c4 rewrites the text where that is one column, and is not stored as part of another.
         column, *others = recipe.text_columns() or (None,)
-        nested = "." in (column or "") and recipe.reading(Reading()).stored
-        self._column = None if others or nested else column
+        self._column = column if has_plain_columns(recipe) and not others else None
 
     def rewrites(self) -> bool:
         return self._column is not None and self._filter in ("c4", "web")

@@ -172,6 +172,14 @@ def _repeated_line_characters(text: str) -> float:
     return repeated_pieces(_filled_lines(text))[1] / max(len(text) - text.count("\n"), 1)
 
 
+def _line_lengths(text: str) -> list[int]:
+    return list(map(len, text.splitlines())) or [0]
+
+
+def _alphanumeric(text: str) -> float:
+    return len(re.sub(r"[\W_]+", "", text)) / max(len(text), 1)
+
+
 RULES = {
     "gopher-repetition": (
         Rule("max_repeated_paragraphs", 0.3, lambda texts: texts.paragraph_repeats[:, 0]),
@@ -242,7 +250,18 @@ RULES = {
             "max_newlines", 0.3, lambda texts: texts.per_word(texts.each(lambda t: t.count("\n")))
         ),
     ),
+    # StarCoder's, for source files.
+    "code": (
+        Rule("max_line_length", 1000, lambda texts: texts.each(lambda t: max(_line_lengths(t)))),
+        Rule(
+            "max_mean_line_length",
+            100,
+            lambda texts: texts.each(lambda t: np.mean(_line_lengths(t))),
+        ),
+        Rule("min_alphanumeric", 0.25, lambda texts: texts.each(_alphanumeric)),
+    ),
 }
+WEB = "gopher-repetition", "gopher-quality", "c4", "fineweb"
 # C4 removes lines before its rules see the text.
 LINE_SETTINGS: dict[str, float | None] = {
     "min_line_words": 3.0,
@@ -285,7 +304,7 @@ class Verdicts:
 def defaults(name: str) -> dict[str, float | None]:
     """Each key that a filter takes. `web` takes those of all four."""
     if name == "web":
-        return {key: value for each in RULES for key, value in defaults(each).items()} | {
+        return {key: value for each in WEB for key, value in defaults(each).items()} | {
             "end_marks": None
         }
     return {rule.name: rule.threshold for rule in RULES[name]} | (
@@ -298,12 +317,14 @@ def judge(texts: Sequence[str], name: str, given: Mapping[str, float | None]) ->
 
     A threshold that is `given` holds for every language, and None turns its rule off.
     """
-    settings, found = defaults(name) | dict(given), list(map(Language.of, texts))
+    settings, found = defaults(name) | dict(given), [Language()] * len(texts)
+    if name != "code":
+        found = list(map(Language.of, texts))
     verdicts, rows, batch = Verdicts(list(texts)), np.arange(len(texts)), Texts(texts, found)
     english, full_stops = (
         np.array([getattr(x, key) for x in found], bool) for key in ("english", "full_stops")
     )
-    for each in RULES if name == "web" else [name]:
+    for each in WEB if name == "web" else [name]:
         if each == "c4":
             rows = np.setdiff1d(rows, list(verdicts.dropped)).astype(int)
             for row in rows.tolist():
