@@ -10,5 +10,5 @@ layered = find_packages(include=[f"{name}*" for name in LAYERS])
 setup(
     packages=own + [f"corpusmill.{name}" for name in layered],
     package_dir={"corpusmill": "corpusmill"} | {f"corpusmill.{name}": name for name in LAYERS},
-    package_data={"corpusmill": ["py.typed"], "corpusmill.cli.views": ["*.html", "*.css"]},
+    package_data={"corpusmill": ["py.typed"], "corpusmill.views": ["*.html", "*.css"]},
 )

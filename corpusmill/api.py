@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corpusmill.pipelines.build import run_build
+from corpusmill.pipelines.in_memory import rows_as_files
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.job_file import read_job
 from corpusmill.runners import failure
@@ -22,10 +23,19 @@ def build(
 
         corpusmill.build(recipe="lm", input="books/", output="data", tokenizer="bytes")
 
+    An input may be rows in memory: a list of dicts, a DataFrame, an Arrow table or a Dataset.
     Notices are warnings. Every expected failure is a CorpusmillError.
     """
     try:
-        outcome = run_build(_job(job, options))
+        if isinstance(job, Mapping | Job):
+            given = job.model_dump(exclude_unset=True) if isinstance(job, Job) else dict(job)
+            job, options = None, given | options
+        with rows_as_files(options) as values:
+            outcome = run_build(
+                read_job(os.fspath(job), values, values.get("beam", ()))
+                if job
+                else Job.checked(values)
+            )
     except (OSError, MemoryError) as error:
         raise failure.explained(error) from error
     for notice in outcome.notices:
@@ -35,10 +45,3 @@ def build(
             "the job was stored as a template, and not run", "Use the command for that."
         )
     return outcome.manifest
-
-
-def _job(job: Any, options: dict[str, Any]) -> Job:
-    if isinstance(job, str | os.PathLike):
-        return read_job(os.fspath(job), options, options.get("beam", ()))
-    given = job.model_dump(exclude_unset=True) if isinstance(job, Job) else dict(job or {})
-    return Job.checked(given | options)

@@ -21,6 +21,7 @@ from corpusmill.schemas.wording import some
 from corpusmill.transforms.engine.materials import Materials
 from corpusmill.transforms.readers.reader import reader_fields
 from corpusmill.transforms.recipes import recipe_class
+from corpusmill.transforms.recipes.recipe import LIKE
 from corpusmill.transforms.tokenizers.helpers.special import SIDES
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."
@@ -145,7 +146,9 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         return
     kind = recipe_class(job.recipe, keeping="keep" in manifest.job | job.deciding())
     fields, paths = Job.model_fields | reader_fields() | kind.model_fields, path_options(kind)
-    same = True
+    same = not job.like or LIKE in manifest.facts
+    if not same:
+        yield "--like was not given"
     left_out = {
         name: fields[name].default for name in (*reader_fields(), "keep") if name in manifest.job
     }
@@ -175,7 +178,8 @@ def _changed_options(job: Job, materials: Materials, manifest: Manifest) -> Iter
         yield f"the content of {' or '.join(named)} differs"
     for name in materials.code if same else ():
         if materials.code[name] != (manifest.code or {}).get(name, materials.code[name]):
-            yield f"the {'model' if name.startswith('--') else 'code'} of {name} has changed"
+            noun = "dataset" if name == "--like" else "model" if name.startswith("--") else "code"
+            yield f"the {noun} of {name} has changed"
 
 
 def _without_commit(spec: TokenizerSpec | None) -> Any:

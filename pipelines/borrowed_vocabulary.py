@@ -41,7 +41,9 @@ def check_borrowed_vocabulary(recipe: Recipe, materials: Materials) -> dict[str,
         what = (
             "this vocabulary's dataset was built with other options, so words would get other ids"
         )
-        raise UsageError(what, f"Give {' and '.join(wanted)}.{keep}", file=path)
+        raise UsageError(
+            what, f"Give {' and '.join(wanted)}.{keep} Or use --like {folder}.", file=path
+        )
     return {} if getattr(recipe, "labels", None) else labels
 
 

@@ -16,6 +16,7 @@ from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.planning import (
     checked_kit,
     job_inputs,
+    job_materials,
     outside_modules,
     plan_launch,
     plan_rows,
@@ -30,7 +31,6 @@ from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.ledger import REPLACED
 from corpusmill.schemas.manifest import PENDING, Manifest
 from corpusmill.transforms.engine.checkpoints import discard_unsound
-from corpusmill.transforms.engine.materials import fetch_materials
 from corpusmill.transforms.engine.plan import Plan
 
 
@@ -52,7 +52,7 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         there = Dataset(folder, session.previous) if session.previous else None
         base = None if job.overwrite else there
         inputs = job_inputs(job, notices, base.manifest.inputs if base else ())
-        materials = fetch_materials(job.layout, job.encoding, base, job.steps)
+        materials = job_materials(job, base)
         if base:
             check_addition(job, materials, base)
             base = without_credentials(session, base)

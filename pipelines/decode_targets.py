@@ -11,7 +11,10 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING
 from corpusmill.transforms.exporters import suffixes
 
-_RECORD_SUFFIX = re.compile(r"(?<=[^/])(\.tfr(ec(ords?)?)?)?(\.(gz|zlib|zz?))?$", re.IGNORECASE)
+_RECORD_SUFFIX = re.compile(
+    r"(?<=[^/])(\.tfr(ec(ords?)?)?|\.parquet|\.array_?record|\.bin)?(\.(gz|zlib|zz?))?$",
+    re.IGNORECASE,
+)
 _OTHER_CODECS = (".zst", ".bz2", ".xz", ".zip", ".lz4")
 
 

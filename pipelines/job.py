@@ -19,6 +19,7 @@ from pydantic import (
 
 from corpusmill.pipelines import job_sources
 from corpusmill.pipelines.job_values import closing_steps, plain_options
+from corpusmill.pipelines.like import with_options_of_like
 from corpusmill.schemas import limits
 from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.errors import UsageError, suggest
@@ -35,7 +36,7 @@ from corpusmill.transforms.steps import STEPS
 # These say what to read and how to run. Every other option decides the dataset's bytes.
 _INCIDENTAL = {
     *("recipe", "input", "split", "exclude", "output", "beam"),
-    *("workers", "part_size", "overwrite", "refresh", "max_rejects", "without"),
+    *("workers", "part_size", "overwrite", "refresh", "max_rejects", "without", "like"),
 }
 
 
@@ -120,6 +121,9 @@ class Job(Options):
     without: Annotated[Repeated, Flag("DATASET", path=True)] = Field(
         (), description="keep out all that was removed from that dataset"
     )
+    like: Annotated[str | None, Flag("DATASET", path=True)] = Field(
+        None, description="take that dataset's recipe options, tokenizer, vocabulary and labels"
+    )
     # Part of the format, and only there to let small tests cross blocks.
     block_size: PositiveInt | None = None
 
@@ -135,7 +139,7 @@ class Job(Options):
         """Takes paths as strings, a table wherever NAME=VALUE may be repeated, and steps."""
         if not isinstance(values, Mapping):
             return values
-        options = plain_options(values, cls.model_fields)
+        options = with_options_of_like(plain_options(values, cls.model_fields))
         if isinstance(recipe := options.get("recipe"), str):
             options.setdefault("container", recipe_class(recipe).container or TFRECORD)
         return options

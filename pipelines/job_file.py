@@ -78,7 +78,8 @@ def _anchored(values: dict[str, Any], folder: str) -> dict[str, Any]:
             f"Did you mean recipe, for {near[0]}?" if near else 'Add a line such as recipe = "lm".'
         )
         raise UsageError("the job names no recipe", fix)
-    fields = Job.model_fields | reader_fields() | recipe_class(values["recipe"]).model_fields
+    kind = recipe_class(values["recipe"], keeping="keep" in values)
+    fields = Job.model_fields | reader_fields() | kind.model_fields
     for key in values:
         if key not in fields:
             fix = f"{suggest(key, [*fields, *STEPS])}The keys are the flags of `corpusmill build`."

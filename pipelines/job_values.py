@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from corpusmill.runners.user_code import remember
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import listed
 from corpusmill.transforms.engine.step import CorpusStep
@@ -78,10 +79,11 @@ def _step_entries(table: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _function_name(function: Any) -> str:
+    """One from a notebook's cell, or a lambda, travels with the job."""
     module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
     if module == "__main__" or not name.isidentifier():
-        what = f"the workers could not import the function {name or function!r}"
-        raise UsageError(what, "Define it at the top of a file of its own, and give FILE.py:NAME.")
+        own = getattr(function, "__name__", "")
+        return f"{remember(function)}:{own if own.isidentifier() else 'function'}"
     return f"{module}:{name}"
 
 

@@ -10,6 +10,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.pending import last_build
 from corpusmill.pipelines.borrowed_vocabulary import check_borrowed_vocabulary
 from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.like import lender_of
 from corpusmill.pipelines.rules import RULES
 from corpusmill.runners.code import code_digest
 from corpusmill.runners.launch import Launch
@@ -21,7 +22,7 @@ from corpusmill.transforms.containers import CONTAINERS
 from corpusmill.transforms.engine.facts import needs_vocabulary
 from corpusmill.transforms.engine.files import digest
 from corpusmill.transforms.engine.interleaving import check_alike
-from corpusmill.transforms.engine.materials import Materials, modules_of
+from corpusmill.transforms.engine.materials import Materials, fetch_materials, modules_of
 from corpusmill.transforms.engine.parts import Part
 from corpusmill.transforms.engine.plan import PART_SIZE, Plan
 from corpusmill.transforms.engine.rows import own_columns, prepare_rows
@@ -102,6 +103,9 @@ def _reading(job: Job) -> Reading:
     skip, keys = job.on_error == "skip", tuple(filter(None, (job.holdout_key, job.id)))
     reading = Reading(job.format, job.encoding, job.document, skip=skip, keys=keys, sheet=job.sheet)
     reading = job.layout.reading(replace(reading, options=job.reader_options))
+    if job.like and (labels := job.layout.label_columns()):
+        needed = tuple(name for name in reading.columns if name not in labels)
+        reading = replace(reading, columns=needed, optional=(*reading.optional, *labels))
     for step in reversed(job.steps):
         reads, makes = step.columns(), step.makes() if isinstance(step, RowStep) else ()
         if reads is None or makes is None or not reading.columns:
@@ -119,9 +123,14 @@ def _reading(job: Job) -> Reading:
     )
 
 
+def job_materials(job: Job, base: Dataset | None = None) -> Materials:
+    like = lender_of(job.like, job.output)
+    return fetch_materials(job.layout, job.encoding, base, job.steps, like)
+
+
 def checked_kit(plan: Plan, materials: Materials, base: Dataset | None = None) -> Kit:
     assets = dict(base.assets) if base else materials.assets
-    facts = base.manifest.facts if base else {}
+    facts = base.manifest.facts if base else materials.facts
     kit = Kit(materials.spec, assets, facts, plan.splits, plan.reading.document)
     if kit.spec:
         kit.tokenizer.check_encodes()
@@ -164,7 +173,9 @@ def plan_launch(
     code = [code_digest(), materials.code, list(map(package_digest, outside_modules(job)))]
     # The earlier builds settle the vocabulary and the facts with which this one reads.
     key = digest(job.recipe, options, spec, materials.digests, base and after, code, plan.splits)
-    key = digest(key, plan.reading.integer_partitions, removals.as_file()[0].sha256)
+    key = digest(
+        key, materials.facts, plan.reading.integer_partitions, removals.as_file()[0].sha256
+    )
     if base and base.job.get("on_error") == "skip":
         options["on_error"] = "skip"
     replaced = previous and (previous.replaced_builds or 0) + len(previous.builds) * job.overwrite
@@ -173,7 +184,9 @@ def plan_launch(
     plan = replace(
         plan,
         tokenizer=materials.spec,
-        borrowed_labels={} if base else check_borrowed_vocabulary(job.layout, materials),
+        borrowed_labels={}
+        if base or job.like
+        else check_borrowed_vocabulary(job.layout, materials),
         heading=heading | {"code": materials.code or None, "replaced_builds": replaced or None},
         folder=storage.absolute(job.output),
         after=after,

@@ -10,7 +10,13 @@ import pyarrow as pa
 
 from corpusmill import storage
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import checked_kit, job_inputs, plan_rows, try_first_rows
+from corpusmill.pipelines.planning import (
+    checked_kit,
+    job_inputs,
+    job_materials,
+    plan_rows,
+    try_first_rows,
+)
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import PADDING, UNKNOWN, Counts, SourceCounts
@@ -23,7 +29,6 @@ from corpusmill.schemas.tfrecord.framing import frame
 from corpusmill.schemas.tfrecord.scanning import read_payloads
 from corpusmill.transforms.engine.facts import Survey, settle_surveys
 from corpusmill.transforms.engine.interleaving import check_alike
-from corpusmill.transforms.engine.materials import fetch_materials
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.rows import DETAIL, FATE, FILE, LINE, own_columns, prepare_rows
 from corpusmill.transforms.engine.sampling import targets
@@ -73,7 +78,7 @@ def preview(job: Job) -> Preview:
     notices: list[str] = []
     inputs = job_inputs(job, notices)
     plan = plan_rows(job, [each.split for each in inputs], inputs=inputs)
-    kit = checked_kit(plan, fetch_materials(job.layout, job.encoding, steps=job.steps))
+    kit = checked_kit(plan, job_materials(job))
     try_first_rows(inputs, plan, kit)
     found = sample_inputs(inputs, plan, kit)
     found.notices = notices

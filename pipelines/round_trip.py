@@ -98,7 +98,7 @@ class _Comparison:
             return f"Every row comes back: {expected:,} of {expected:,}."
         counted = f"The build counted {_listed(+self._dropped, self._cut)} as dropped."
         if not extra and missing <= (+self._dropped).total():
-            return f"{decoded:,} of {expected:,} rows come back. {counted}"
+            return f"Every row that was written comes back: {decoded:,}. {counted}"
         gone, new = self._characters.differences()
         if not self._keeps_rows and not new and (not gone or self._counts.tokens_dropped):
             rest = f"lack {gone:,} characters. {counted}" if gone else "hold the same characters."

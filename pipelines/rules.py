@@ -69,7 +69,13 @@ def _calls_hash(dataset: Dataset) -> bool:
     return any(re.search(r"(?is)^(where|set)=.*\bhash\s*\(", x) for x in dataset.manifest.steps)
 
 
+def _has_other_columns(dataset: Dataset) -> bool:
+    renamed = "classify", "tag", "seq2seq", "preference", "table"
+    return dataset.container == "parquet" and dataset.manifest.recipe in renamed
+
+
 CHANGES = (
+    Change(2, "Parquet has the names and types that trainers take", _has_other_columns),
     Change(2, "inputs are known by their content", lambda d: not d.manifest.builds[0].versions),
     Change(2, "--holdout hashes a row's prompt", _holds_out_by_content),
     Change(2, "--dedup keeps the held-out copy of a row", _dedups_across_splits),

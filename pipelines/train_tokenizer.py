@@ -25,16 +25,13 @@ from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import WORK, is_train
 from corpusmill.schemas.options import Column, Flag, Repeated
 from corpusmill.schemas.schema import Records, Schema
-from corpusmill.transforms.count_words import PATTERNS, RESULT, Counted, CountWords
-from corpusmill.transforms.curate import Curate
 from corpusmill.transforms.engine import files
 from corpusmill.transforms.engine.materials import fetch_materials
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.read import PlanParts
+from corpusmill.transforms.engine.word_counts import PATTERNS, RESULT, Counted
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
-from corpusmill.transforms.tokenize import Tokenize
 
 TOKENIZER = "tokenizer.json"
 # The options of a build that mean something here.
@@ -140,6 +137,12 @@ def train_tokenizer(job: TrainingJob, listener: Listener | None = None) -> tuple
 
 
 def _graph(pattern: str, plan: Plan, pipeline: Any) -> None:
+    # Beam's import is the launcher's to time.
+    from corpusmill.transforms.count_words import CountWords
+    from corpusmill.transforms.curate import Curate
+    from corpusmill.transforms.read import PlanParts
+    from corpusmill.transforms.tokenize import Tokenize
+
     rows = pipeline | PlanParts(plan) | Tokenize(plan)
     if plan.corpus_steps:
         rows |= Curate(plan, count(1))

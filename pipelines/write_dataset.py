@@ -18,14 +18,13 @@ from corpusmill.dataset.dataset import read_manifest
 from corpusmill.dataset.folder import claim
 from corpusmill.pipelines.build_graph import Build
 from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import checked_kit, plan_launch, plan_rows
+from corpusmill.pipelines.planning import checked_kit, job_materials, plan_launch, plan_rows
 from corpusmill.pipelines.removals.kept_out import removals_in
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import TRAIN, Input
 from corpusmill.transforms.engine.buckets import Parcels
 from corpusmill.transforms.engine.exchange import Exchange
-from corpusmill.transforms.engine.materials import fetch_materials
 from corpusmill.transforms.engine.parts import Part
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.stage import Apply
@@ -88,7 +87,7 @@ class WriteDataset(beam.PTransform):
         if (previous := read_manifest(folder)) and not job.overwrite:
             what = "this folder holds a dataset, and a pipeline's rows cannot be told from its own"
             raise UsageError(what, "Give overwrite=True, or another folder.", file=folder)
-        materials = fetch_materials(job.layout, None, None, job.steps)
+        materials = job_materials(job)
         plan = plan_rows(job, [TRAIN])
         plan = replace(plan, reading=reading_of_rows(plan.reading))
         kit = checked_kit(plan, materials)

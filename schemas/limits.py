@@ -7,6 +7,7 @@ JSON_DEPTH = 100
 COLUMNS = 20_000
 EVALUATION_NGRAMS = 20_000_000  # of one --decontaminate
 LABELS = 1_000_000
+LISTED_LABELS = 10_000  # where a row has several, and so a 0 or 1 for each
 DISTINCT_WORDS = 20_000_000
 TRAINING_WORDS = 5_000_000  # distinct ones, of train-tokenizer
 LABEL_BYTES = 1_000

@@ -18,6 +18,7 @@ FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 PENDING = "manifest.pending.json"
 REJECTS = "rejects.jsonl"
+CARD, TFX_SCHEMA = "README.md", "schema.pbtxt"
 ASSETS, LEDGER = "assets", "ledger"
 KEYS, STATE = "keys", "state"  # folders of what corpus steps keep between additions
 WORK = "_work"
@@ -32,6 +33,12 @@ def inside(name: str) -> str:
     if re.search(r"[\\:\x00-\x1f]", name) or {"", ".", ".."} & set(name.split("/")):
         raise ValueError(f"{name!r} is not a path inside the dataset's folder")
     return name
+
+
+def describes(name: str) -> bool:
+    """Whether a dataset's file is there for other libraries, and follows from the manifest."""
+    fixed = CARD, TFX_SCHEMA, "dataset_info.json", "features.json"
+    return name in fixed or (name.endswith(".labels.txt") and "/" not in name)
 
 
 def split_name(name: str) -> str:
@@ -117,6 +124,7 @@ class Input(_Entry):
     head: str | None = None  # LENGTH:HASH of its first bytes, decompressed
     unpacked: str | None = None  # BYTES:DIGEST of a compressed file's content
     etag: str | None = None  # from a web server that gives no time
+    commit: str | None = None  # of a data set on the Hub, when the file was read
     subfolder: str | None = None  # the first folder below the INPUT that named it, or its split
     below: str | None = None  # its path below the INPUT, where the job takes the column `path`
     dataset: bool | None = None  # it is a file of another dataset, which the build follows

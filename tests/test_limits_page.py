@@ -16,6 +16,7 @@ LIMITS = {
     "Cells in `table`": ("TABLE_CELLS", "the_limit_on_keys_that_few_rows_have"),
     "The same, where": ("SPARSE_CELLS", "rows_with_a_key_each_are_refused_at_once"),
     "Labels": ("LABELS", "too_many_labels_are_refused"),
+    "Labels, where": ("LISTED_LABELS", "lists_that_name_no_class_or_too_many_are_refused"),
     "A label's": ("LABEL_BYTES", "a_bad_label_names_its_line_or_is_set_aside"),
     "Classes": ("BALANCED_LABELS", "too_many_labels_get_a_notice_and_no_balance"),
     "Values of": ("SHOWN_VALUES", "a_very_long_list_is_not_read_to_its_end"),

@@ -28,7 +28,6 @@ from corpusmill.schemas.manifest import (
     StoredFile,
 )
 from corpusmill.schemas.schema import Schema
-from corpusmill.schemas.tfrecord.tfds import tfds_files
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.engine.checkpoint import supersede
 from corpusmill.transforms.engine.checkpoints import FOLDER, Kept, Saved, spent_files
@@ -38,6 +37,7 @@ from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.rewriting import Rewritten, revised
 from corpusmill.transforms.engine.source_counts import add_sources, source_notices
 from corpusmill.transforms.engine.stage import Apply, Gather, batches
+from corpusmill.transforms.engine.summaries import with_summaries
 from corpusmill.transforms.engine.tally import BlockSummary, Facts, Tally
 from corpusmill.transforms.engine.versions import versions
 from corpusmill.transforms.inputs.digests import with_digests
@@ -125,7 +125,11 @@ def conclude_publish(_: object, plan: Plan) -> Iterator[str]:
 
 
 def _maker(summaries: list[Summary], plan: Plan, facts: Facts) -> Callable[..., Manifest]:
-    return lambda current: _manifest(summaries, plan, facts, current if plan.build else None)
+    def make(current: Manifest | None) -> Manifest:
+        manifest = _manifest(summaries, plan, facts, current if plan.build else None)
+        return with_summaries(manifest, current, plan)
+
+    return make
 
 
 def _manifest(
@@ -151,8 +155,6 @@ def _manifest(
     shards.sort(key=lambda each: (plan.splits.index(each.split), len(each.name), each.name))
     schema = _with_longest(plan.recipe.record_schema(kit), tally.longest, base)
     schema = schema.padded_with(kit.tokenizer.padding) if kit.spec else schema
-    tfrecord = plan.container == TFRECORD
-    metadata = tfds_files(schema, shards, plan.compression) if tfrecord else {}
     files = [
         *facts.assets,
         *plan.earlier_state,
@@ -161,7 +163,6 @@ def _manifest(
         *_rejects(
             tally, plan, [f for f in (base.files if base else ()) if f.name == REJECTS], published
         ),
-        *(plan.stage(*file) for file in metadata.items()),
     ]
     notices = plan.recipe.notices(tally.counts, kit) + (kit.tokenizer.notices() if kit.spec else [])
     notices = [each for each in notices if not (plan.shuffle and "--shuffle" in each)]
@@ -189,7 +190,7 @@ def _manifest(
         tokenizer=plan.tokenizer,
         facts=dict(kit.facts),
         record_schema=schema,
-        container=None if tfrecord else plan.container,
+        container=None if plan.container == TFRECORD else plan.container,
         compression=plan.compression,
         counts=counts,
         builds=[*(base.builds if base else ()), build],

@@ -12,13 +12,13 @@ from corpusmill.dataset.commit import commit
 from corpusmill.runners import events
 from corpusmill.schemas.ledger import PIECE
 from corpusmill.schemas.manifest import Manifest
-from corpusmill.schemas.tfrecord.tfds import tfds_files
 from corpusmill.transforms.engine import rewriting
 from corpusmill.transforms.engine.buckets import Parcels, grouped
 from corpusmill.transforms.engine.exchange import Exchange
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.rewriting import Rewritten, RewrittenShard, amended
 from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
+from corpusmill.transforms.engine.summaries import with_summaries
 from corpusmill.transforms.engine.used_words import UsedIds
 
 REWRITING = "Rewriting"
@@ -124,11 +124,7 @@ def publish_removal(rewritten: list[Rewritten], plan: Plan) -> Iterator[str]:
     def make(current: Manifest | None) -> Manifest:
         assert current and plan.removing
         manifest = rewriting.revised(current, rewritten, plan)
-        schema, shards = manifest.record_schema, manifest.shards
-        metadata = {} if manifest.container else tfds_files(schema, shards, manifest.compression)
-        files = [file for file in manifest.files if file.name not in metadata]
-        files += [plan.stage(*file) for file in metadata.items()]
-        return amended(manifest.model_copy(update={"files": files}), plan)
+        return with_summaries(amended(manifest, plan), current, plan)
 
     commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=True)
     yield plan.launch

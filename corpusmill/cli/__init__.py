@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import NoReturn
 
 from corpusmill import __version__
-from corpusmill.cli.terminal import complain, tell
 from corpusmill.runners import failure, startup
 from corpusmill.schemas.errors import CorpusmillError, UsageError, suggest
+from corpusmill.views.terminal import complain, tell
 
 COMMANDS = {
     "build": "turn a corpus into TFRecord shards",

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
-from corpusmill.cli.terminal import visible
 from corpusmill.schemas.errors import UsageError
+from corpusmill.views.terminal import visible
 
 
 def is_stream(path: str) -> bool:

@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Self
 
-from corpusmill.cli.terminal import size, tell
 from corpusmill.runners.events import Event
+from corpusmill.views.terminal import size, tell
 
 _REDRAW, _LOG_EVERY = 0.1, 10.0  # seconds
 

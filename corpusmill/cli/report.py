@@ -7,14 +7,14 @@ from itertools import groupby
 from typing import Any
 
 from corpusmill import storage
-from corpusmill.cli.terminal import notice, size, tell, visible
-from corpusmill.cli.views.funnel import count_lines, source_lines
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.build import Outcome
 from corpusmill.schemas.counts import BAD_ROW, Counts
 from corpusmill.schemas.funnel import Examples
 from corpusmill.schemas.manifest import REJECTS, TRAIN, Input, Manifest, Shard
 from corpusmill.schemas.wording import plural, some
+from corpusmill.views.funnel import count_lines, source_lines
+from corpusmill.views.terminal import notice, size, tell, visible
 
 _NO_ROW = "No row was added. The new files are noted as read, so the next run passes over them."
 

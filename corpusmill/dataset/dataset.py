@@ -12,7 +12,15 @@ from corpusmill import storage
 from corpusmill.dataset.pending import Pending
 from corpusmill.dataset.watch import Watch
 from corpusmill.schemas.errors import DataError, UsageError, suggest
-from corpusmill.schemas.manifest import ASSETS, MANIFEST, REJECTS, Manifest, Shard, StoredFile
+from corpusmill.schemas.manifest import (
+    ASSETS,
+    MANIFEST,
+    REJECTS,
+    Manifest,
+    Shard,
+    StoredFile,
+    describes,
+)
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.containers import TFRECORD
 
@@ -20,8 +28,6 @@ if TYPE_CHECKING:
     from corpusmill.transforms.recipes.recipe import Kit, Recipe
 
 RESTORE = "Restore it from a copy, or build the dataset again."
-# An addition replaces these, and no record is read from them.
-_SUMMARIES = (REJECTS, "dataset_info.json", "features.json")
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,8 @@ class Dataset:
             return cls(folder, old, None, names) if old else None
         staying = set(pending.manifest.stored())
         changing = [file for file in old.stored() if file not in staying] if old else []
-        if not old or any(file.name not in _SUMMARIES for file in changing):
+        # An addition replaces the rejects and the descriptions, from which no record is read.
+        if not old or any(x.name != REJECTS and not describes(x.name) for x in changing):
             return cls(folder, pending.manifest, pending.staged(folder), names)
         files = [file for file in old.files if file in staying]
         return cls(folder, old.model_copy(update={"files": files}), None, names)

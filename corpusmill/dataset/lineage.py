@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,10 @@ class Lineage:
                 for origin in traced(book, file, book.read(file).slice(place, 1)):
                     yield book.dataset, origin
                     yield from earlier.of(origin)
+
+    def as_json(self, row: Traced) -> dict[str, Any]:
+        earlier = [vars(each) for _, each in self.of(row)]
+        return vars(row) | ({"from": earlier} if earlier else {})
 
     def _find_lines(self, number: int) -> tuple[Ledger, list[_Row], "Lineage"] | None:
         """The row of the other dataset's ledger that each line of an input stands for."""

@@ -77,6 +77,31 @@ def _line_before(book: Ledger, query: ByFile, line: int) -> int:
     return max((found for _, found in book.each(latest)), default=0)
 
 
+def ask(
+    book: Ledger,
+    *,
+    record: int | None = None,
+    split: str | None = None,
+    id: str | None = None,
+    file: str | None = None,
+    dropped: str | None = None,
+) -> Iterator[Traced]:
+    """The rows of one question. A `dropped` of "" stands for every reason."""
+    if sum(each is not None for each in (record, id, file, dropped)) != 1:
+        raise UsageError("trace takes one question", "Give --record, --id, --file or --dropped.")
+    if split is not None and record is None:
+        raise UsageError("--split says whose --record is meant", "Leave it out.")
+    if book.gaps and not book.files:
+        raise book.missing()
+    if record is not None:
+        return trace(book, by_record(book, split, record))
+    if id is not None:
+        return trace_present(book, by_id(book, [id]))
+    if file is not None:
+        return trace_present(book, ByFile.parse(file, book))
+    return trace(book, by_fate(book, dropped or None))
+
+
 def by_id(book: Ledger, ids: list[str]) -> ById:
     if not _id_columns(book):
         fix = "Use --file PATH:LINE, or build it again with --id COLUMN and --overwrite."

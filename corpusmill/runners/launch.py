@@ -1,8 +1,10 @@
 """Runs a pipeline: here, or on the runner that Beam's options name."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -72,6 +74,7 @@ class Launch:
 
         `modules` are those outside corpusmill that the workers import.
         """
+        graph = partial(_unlabelled, graph) if "IPython" in sys.modules else graph
         if self.local:
             from corpusmill.runners.local.run import run_locally
 
@@ -93,6 +96,14 @@ class Launch:
             if earlier := failure.last_reported(work):
                 fix = f"A worker had reported this, which a retry may have cured: {earlier}\n{fix}"
             raise CorpusmillError(f"the job failed: {lines[-1][:500]}", fix) from error
+
+
+def _unlabelled(graph: Callable[[Any], object], pipeline: Any) -> object:
+    """In a notebook, Beam labels each step by way of its DataFrame API, which pandas 3 breaks."""
+    from unittest import mock
+
+    with mock.patch("apache_beam.pipeline.alter_label_if_ipython"):
+        return graph(pipeline)
 
 
 def cores() -> int:

@@ -1,13 +1,16 @@
 """Code from outside corpusmill, which must be the same in every worker: scripts and plugins."""
 
 import ast
+import hashlib
+import io
 import os
+import pickle
 import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib import abc, machinery, util
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, Self
 
 from corpusmill import storage
@@ -60,6 +63,37 @@ class Script(abc.MetaPathFinder, abc.Loader):
         path, package = os.path.join(os.path.dirname(self.path), file), "/__init__.py" in file
         text = self.files[file]
         return machinery.ModuleSpec(name, self, origin=path, loader_state=text, is_package=package)
+
+
+CELL = "cell-"  # with a digest, it stands for the module of a function that cannot be imported
+_cells: dict[str, bytes] = {}
+
+
+def remember(function: Any) -> str:
+    """Pickles a function with the values that it uses, and gives the name for `pickled`."""
+    import cloudpickle
+
+    class Placeless(cloudpickle.Pickler):
+        """A cell's file and line differ from run to run, and change nothing."""
+
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, CodeType):
+                return tuple, ((value.co_code, value.co_consts, value.co_names),)
+            return super().reducer_override(value)
+
+    try:
+        pickler = Placeless(content := io.BytesIO())
+        pickler.dump(function)
+        name = CELL + hashlib.sha256(content.getvalue()).hexdigest()[:12]
+        _cells[name] = cloudpickle.dumps(function)
+    except (pickle.PicklingError, TypeError) as error:
+        what = f"the function cannot be sent to the workers: {error}"
+        raise UsageError(what, "Open such things within the function.") from None
+    return name
+
+
+def pickled(name: str) -> bytes | None:
+    return _cells.get(name)
 
 
 def package_files(module: str) -> dict[str, bytes]:

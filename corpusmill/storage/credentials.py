@@ -1,6 +1,6 @@
-"""The whole web addresses that this process was given, by their public names.
+"""The whole web addresses that this process was given, and the commits of its Hub data sets.
 
-Only the public names are stored or printed. The addresses reach workers within the job's graph.
+Only an address's public name is stored or printed. These reach workers within the job's graph.
 """
 
 from collections.abc import Mapping
@@ -19,6 +19,12 @@ def hide(path: str) -> str:
 
 def reveal(name: str) -> str:
     return _addresses.get(name, name)
+
+
+def commit_of(path: str) -> str | None:
+    """For a file on the Hub: the commit that this process reads."""
+    roots = (x for x in _addresses if path.startswith(f"{x}/")) if path.startswith("hf://") else ()
+    return next((_addresses[root] for root in roots), None)
 
 
 def known() -> dict[str, str]:

@@ -29,6 +29,7 @@ _STORES = {
     "s3": ("s3", "aws"),
     "gs": ("gcs", "gcp"),
     "az": ("azure", "azure"),
+    "hf": ("hub", None),
     "http": ("web", None),
     "https": ("web", None),
 }

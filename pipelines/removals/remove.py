@@ -27,7 +27,7 @@ from corpusmill.pipelines.removals.matching import (
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.counts import BAD_ROW
-from corpusmill.schemas.errors import CorpusmillError
+from corpusmill.schemas.errors import CorpusmillError, UsageError
 from corpusmill.schemas.ledger import REMOVED, WRITTEN, Runs
 from corpusmill.schemas.manifest import ASSETS, REJECTS, Manifest
 from corpusmill.schemas.removals import Name, Removals, hash_names
@@ -45,6 +45,12 @@ class Request:
     ids: Sequence[str] = ()
     files: Sequence[str] = ()
     copies: Copies = None
+
+    def __post_init__(self) -> None:
+        if not self.ids and not self.files:
+            raise UsageError("no row is named", "Give --id, --ids or --file.")
+        if self.copies not in (None, "remove", "keep"):
+            raise UsageError(f"--copies cannot be {self.copies!r}", "Give remove or keep.")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""The two files with which tfds.builder_from_directory opens a dataset."""
+"""The files with which tfds.builder_from_directory opens a dataset."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from corpusmill.schemas.manifest import Shard
@@ -13,15 +13,22 @@ _CLASSES = "tensorflow_datasets.core.features"
 
 
 def tfds_files(
-    manifest_schema: Schema, shards: Sequence[Shard], compression: str
+    manifest_schema: Schema,
+    shards: Sequence[Shard],
+    compression: str,
+    classes: Mapping[str, list[str]] | None = None,
+    supervised: Sequence[str] = (),
 ) -> dict[str, bytes]:
-    """By file name. Empty where TFDS cannot read the records, or would misread them."""
+    """By file name. Empty where TFDS cannot read the records, or would misread them.
+
+    `classes` has the names of some features' ids, and `supervised` an input and its answer.
+    """
     splits: dict[str, list[Shard]] = {}
     for shard in shards:
         splits.setdefault(shard.split, []).append(shard)
     if compression != "none" or manifest_schema.proto != "example" or not _named_for_tfds(splits):
         return {}
-    info = {
+    info: dict[str, Any] = {
         "name": "corpusmill",
         "version": "1.0.0",
         "fileFormat": "tfrecord",
@@ -35,14 +42,23 @@ def tfds_files(
             for name, members in splits.items()
         ],
     }
+    if supervised:
+        info["supervisedKeys"] = {"tuple": {"items": [{"featureKey": x} for x in supervised]}}
+    described, named = {x.name: _tensor(x) for x in manifest_schema.features}, {}
+    for name, names in (classes or {}).items():
+        feature = manifest_schema.find(name)
+        if feature and feature.scalar and re.fullmatch(r"\w[\w-]*", name):
+            described[name] = {
+                "pythonClassName": f"{_CLASSES}.class_label_feature.ClassLabel",
+                "classLabel": {"numClasses": str(len(names))},
+            }
+            named[f"{name}.labels.txt"] = "".join(f"{each}\n" for each in names).encode()
     features = {
         "pythonClassName": f"{_CLASSES}.features_dict.FeaturesDict",
-        "featuresDict": {
-            "features": {feature.name: _tensor(feature) for feature in manifest_schema.features}
-        },
+        "featuresDict": {"features": described},
     }
     files = {"dataset_info.json": info, "features.json": features}
-    return {name: json.dumps(value, indent=1).encode() + b"\n" for name, value in files.items()}
+    return named | {name: json.dumps(x, indent=1).encode() + b"\n" for name, x in files.items()}
 
 
 def _named_for_tfds(splits: dict[str, list[Shard]]) -> bool:

@@ -12,9 +12,12 @@ LM = ["build", "lm", STORY, "--tokenizer", "bytes", "--dry-run"]
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ([*LM, "--text", "title", "--text=body"], "--set 'text=title || chr(10) || body' --text"),
-        ([*LM, "--text", "a b", "--text", "c"], """'text="a b" || chr(10) || c'"""),
-        (["build", "seq2seq", STORY, "--inputs", "a", "--inputs", "b"], "--set 'inputs=a ||"),
+        (
+            [*LM, "--text", "title", "--text=body"],
+            "--set 'text=concat(title, chr(10), body)' --text",
+        ),
+        ([*LM, "--text", "a b", "--text", "c"], """'text=concat("a b", chr(10), c)'"""),
+        (["build", "seq2seq", STORY, "--inputs", "a", "--inputs", "b"], "--set 'inputs=concat(a,"),
         ([*LM, "--length", "8", "--length", "9"], "--length takes one value"),
         ([*LM, "-o", "a", "--output", "b"], "--output takes one value"),
         (["run", "job.toml", "--workers", "1", "--workers", "2"], "--workers takes one value"),

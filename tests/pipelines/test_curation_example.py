@@ -24,7 +24,7 @@ def test_every_step_takes_its_share(tmp_path):
     pages = {f"http://mill.example/{n}": [*article(n), FOOTER] for n in range(6)}
     pages["http://spam.example/"] = article(7)
     pages["http://mill.example/de"] = [GERMAN]
-    pages["http://mill.example/short"] = ["The mill is closed on Sundays, and it opens at nine."]
+    pages["http://mill.example/short"] = [" ".join(article(8)[0].split()[:40])]
     pages["http://mill.example/copy"] = [*article(0), FOOTER]
     pages["http://mill.example/near"] = [*article(0), FOOTER, "It was last changed in May."]
     crawl = (record(page("</p><p>".join(lines)), url=url) for url, lines in pages.items())
@@ -40,7 +40,8 @@ def test_every_step_takes_its_share(tmp_path):
         assert ran.returncode == 0, ran.stderr
     curated = verified(Dataset.find(str(tmp_path / "curated")))
     once = "blocked url", "language", "gopher-quality: min_words", "duplicate", "near duplicate"
-    assert curated.manifest.counts.rows_dropped == dict.fromkeys(once, 1) | {"top": 3}
+    dropped = curated.manifest.counts.rows_dropped
+    assert dropped == dict.fromkeys(once, 1) | {"top": 3}
     assert curated.manifest.counts.notes["repeated lines removed"] == 5
     rows = jobs.rows(curated)
     assert "ann@" not in json.dumps(rows) and {"url", "language", "quality"} < rows[0].keys()

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpusmill.schemas import limits
-from corpusmill.transforms.count_words import PATTERNS, count_words
+from corpusmill.transforms.engine.word_counts import PATTERNS, count_words
 from tests import jobs
 from tests.dataset.ledgers import ran, refused, write
 from tests.engines.servers import engine

@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
+import corpusmill
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.schema import Feature, Raw, Schema
 from corpusmill.schemas.tfrecord.tfds import tfds_files
 from tests.dataset.every_recipe import build_layout
+from tests.dataset.ledgers import write
 from tests.dataset.shards import write_dataset
+from tests.jobs import build
 from tests.schemas.strategies import plain_of
 
 SCRIPT = """
@@ -103,3 +106,57 @@ def filled(row):
 )
 def test_there_is_no_metadata_where_tfds_cannot_read(tmp_path, schema, options):
     assert metadata(write_dataset(tmp_path, schema, [{"n": [1]}], **options)) == {}
+
+
+SUPERVISED = """
+builder = tfds.builder_from_directory(sys.argv[2])
+ids, label = next(builder.as_dataset(split="train", as_supervised=True).as_numpy_iterator())
+print(json.dumps([ids.tolist(), builder.info.features["label"].int2str(label)]))
+"""
+
+
+def reviews(tmp_path, **options):
+    rows = [{"text": "a fine fine mill", "label": "very good"}, {"text": "dull", "label": "poor"}]
+    path = write(tmp_path / "a.jsonl", rows)
+    return build(tmp_path, "classify", path, tokenizer="whitespace", **options)
+
+
+@pytest.mark.slow
+def test_tfds_has_the_names_of_classes_and_supervised_pairs(tmp_path):
+    folder = reviews(tmp_path, proto="example").folder
+    printed = subprocess.check_output([sys.executable, "-c", SCRIPT + SUPERVISED, "[]", folder])
+    ids = corpusmill.records(folder)[0]["text"].tolist()
+    assert json.loads(printed.splitlines()[-1]) == [ids, "very good"]
+
+
+@pytest.mark.parametrize("proto", ["example", "sequence"])
+def test_tfx_bsl_reads_the_records_by_our_schema(tmp_path, proto):
+    from google.protobuf import text_format
+    from tensorflow_metadata.proto.v0 import schema_pb2
+    from tfx_bsl.coders import example_coder, sequence_example_coder
+
+    dataset = reviews(tmp_path, proto=proto)
+    text = Path(dataset.folder, "schema.pbtxt").read_text()
+    schema = text_format.Parse(text, schema_pb2.Schema()).SerializeToString()
+    shard = dataset.path(dataset.shards()[0])
+    payloads = list(tf.data.TFRecordDataset(shard).as_numpy_iterator())
+    ids = corpusmill.records(dataset.folder)[0]["text"].tolist()
+    if proto == "example":
+        decoder, wanted = example_coder.ExamplesToRecordBatchDecoder(schema), {"text": ids}
+    else:
+        decoder = sequence_example_coder.SequenceExamplesToRecordBatchDecoder(
+            "##SEQUENCE##", schema
+        )
+        wanted = {"##SEQUENCE##": {"text": [[each] for each in ids]}}
+    assert decoder.DecodeBatch(payloads).to_pylist()[0] == {"label": [1], **wanted}
+
+
+def test_keras_gives_the_same_ids_with_the_first_two_words_left_off(tmp_path):
+    dataset = reviews(tmp_path)
+    words = dataset.assets["vocab.txt"].decode().splitlines()[2:]
+    layer = tf.keras.layers.TextVectorization(standardize=None, vocabulary=words)
+    text = "a fine new mill"
+    assert (
+        layer(text).numpy().tolist()
+        == corpusmill.open(dataset.folder).encode(text)["text"].tolist()
+    )

@@ -44,6 +44,7 @@ class Container(ABC):
     kit: "Kit"
     compression: Compression = "none"
     layout: "Recipe | None" = None  # the recipe itself, with its options
+    rules: int = 2  # the dataset's; see pipelines/rules.py
 
     suffix: ClassVar[str]
     index_suffix: ClassVar[str | None] = None  # of a second file that each shard has

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.manifest import is_train
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.recipe import LIKE, Kit, Recipe
 from corpusmill.transforms.tokenizers import VOCABULARY
 
 
@@ -48,7 +48,7 @@ def settle(
     added = {VOCABULARY: kit.tokenizer.build_vocabulary(words)} if needs_vocabulary(kit) else {}
     if added:
         kit = kit.knowing(kit.facts, {**kit.assets, **added})
-    facts = as_json(recipe.settle(surveys, kit))
+    facts = as_json(recipe.settle(surveys, kit)) | ({LIKE: True} if LIKE in kit.facts else {})
     return facts, added | recipe.assets(kit.knowing(facts, kit.assets))
 
 

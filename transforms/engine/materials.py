@@ -3,16 +3,18 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.runners.user_code import package_digest
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import TokenizerSpec
+from corpusmill.transforms.engine.files import digest
 from corpusmill.transforms.engine.step import Step
 from corpusmill.transforms.readers.helpers.encoding import decode_side_file
-from corpusmill.transforms.recipes.recipe import Recipe
-from corpusmill.transforms.tokenizers import fetch_tokenizer, is_hub_name
+from corpusmill.transforms.recipes.recipe import LIKE, Recipe
+from corpusmill.transforms.tokenizers import VOCABULARY, fetch_tokenizer, is_hub_name
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Materials:
     spec: TokenizerSpec | None
     assets: dict[str, bytes]
     code: dict[str, str] = field(default_factory=dict)  # digests of the users' code that it runs
+    facts: dict[str, Any] = field(default_factory=dict)  # those that --like takes over
 
     @property
     def digests(self) -> dict[str, str]:
@@ -31,13 +34,17 @@ def fetch_materials(
     encoding: str | None,
     previous: Dataset | None = None,
     steps: Sequence[Step] = (),
+    like: Dataset | None = None,
 ) -> Materials:
-    files = {name: _clean(path, encoding) for name, path in recipe.option_files().items()}
+    named = {} if like else recipe.option_files()
+    files = {name: _clean(path, encoding) for name, path in named.items()}
     code: dict[str, str] = {}
     for step in steps:
         files |= step.fetch()
         code |= step.code()
     code |= {module: package_digest(module) for module in modules_of(recipe, steps)}
+    if like:
+        return _lent(like, files, code)
     options = recipe.tokenizer_options()
     if options is None:
         return Materials(None, files, code)
@@ -55,6 +62,15 @@ def fetch_materials(
         companions=recipe.companions(),
     )
     return Materials(spec, assets | files, code)
+
+
+def _lent(dataset: Dataset, files: dict[str, bytes], code: dict[str, str]) -> Materials:
+    manifest = dataset.manifest
+    names = (name for name in (*manifest.sources, VOCABULARY) if name in dataset.assets)
+    assets = {name: dataset.assets[name] for name in names} | files
+    facts = {name: fact for name, fact in manifest.facts.items() if name != "kept"}
+    code = code | {"--like": digest(facts.get("labels"))}
+    return Materials(manifest.tokenizer, assets, code, facts | {LIKE: True})
 
 
 def modules_of(recipe: Recipe, steps: Sequence[Step]) -> list[str]:

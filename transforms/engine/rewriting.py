@@ -117,8 +117,9 @@ def rewrite_shard(plan: Plan, place: int, pieces: np.ndarray) -> tuple[Rewritten
     dataset = ledger_of(plan).dataset
     old, schema, kit = dataset.manifest.shards[place], dataset.schema, dataset.kit
     [stored] = (each for each in RecordSource.of(dataset, old.split).files if each.shard == old)
+    manifest = dataset.manifest
     container = container_class(dataset.container)(
-        dataset.manifest.recipe, schema, kit, dataset.manifest.compression, dataset.recipe
+        manifest.recipe, schema, kit, manifest.compression, dataset.recipe, manifest.rules
     )
     pieces = pieces[np.lexsort((pieces["start"], pieces["record"]))]
     moved, written = pieces.copy(), 0

@@ -1,7 +1,7 @@
 """INPUT arguments to an ordered list of files, each with its split."""
 
 import os
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from corpusmill import storage
 from corpusmill.schemas.addresses import unmarked
@@ -29,7 +29,7 @@ def list_inputs(
     """
     reading = reading or Reading()
     lister = Lister(output, exclude, reading)
-    listed = [(split, each) for split, name in sources for each in lister.files(name)]
+    listed = [(split, each) for split, name in _pinned(sources) for each in lister.files(name)]
     if not listed and exclude:
         raise DataError("--exclude matches every input file", "Check its globs, and the INPUTs.")
     files = [each.file for _, each in listed]
@@ -50,6 +50,17 @@ def list_inputs(
     here = {each.path for each in files}
     gone = [each for each in earlier if each.split == TRAIN and each.path not in here]
     return in_named_splits(plain, reading, gone) + given
+
+
+def _pinned(sources: Sequence[tuple[str | None, str]]) -> Iterator[tuple[str | None, str]]:
+    for split, name in sources:
+        if name.startswith("hf://"):
+            from corpusmill.storage.stores.hub import pin
+            from corpusmill.transforms.inputs.hub_splits import carded_files
+
+            yield from carded_files(pin(name), split, name)
+        else:
+            yield split, name
 
 
 def text_size(inputs: Sequence[Input]) -> int:

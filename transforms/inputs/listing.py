@@ -5,7 +5,7 @@ import errno
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -16,12 +16,14 @@ from corpusmill.schemas.addresses import is_address, unmarked
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, TRAIN, WORK, Input
 from corpusmill.schemas.wording import plural, some
-from corpusmill.storage import FileInfo
+from corpusmill.storage import FileInfo, credentials
 from corpusmill.transforms.readers.batch import Reading
 from corpusmill.transforms.readers.helpers import bookkeeping
 
 _WILD = re.compile(r"[*?\[]")
-_BESIDE_SHARDS = re.compile(r"(dataset_info|features|metadata)\.json|.*\.(tfindex|labels\.txt)")
+_BESIDE_SHARDS = re.compile(
+    r"(dataset_info|features|metadata)\.json|schema\.pbtxt|.*\.(tfindex|labels\.txt)"
+)
 _FOLDERS_PROBED = 50  # each costs a store two or three requests
 _NEW_FOLDER = "Give -o a new folder."
 
@@ -207,7 +209,8 @@ def _input(info: FileInfo, subfolder: str | None = None, twin: Input | None = No
         split=TRAIN,
         bytes=info.size,
         modified=info.modified,
-        etag=info.version if is_address(info.path) and not info.modified else None,
+        etag=info.version if storage.is_remote(info.path) and not info.modified else None,
+        commit=credentials.commit_of(info.path),
         subfolder=subfolder,
         twin=twin,
     )
@@ -224,7 +227,7 @@ def _file(path: str) -> FileInfo:
 
 
 def _absolute(info: FileInfo) -> FileInfo:
-    return FileInfo(storage.absolute(info.path), info.size, info.modified)
+    return replace(info, path=storage.absolute(info.path))
 
 
 def _real(path: str) -> str:

@@ -131,6 +131,10 @@ class Batch(ABC):
         """`texts`, in Arrow."""
         return pa.array(self.texts(column), pa.large_string())
 
+    def holds_lists(self, column: str) -> bool:
+        """Whether some row has a list in the column, which `texts` would reject."""
+        return False
+
     @abstractmethod
     def objects(self) -> list[Any]:
         """Each row as a dict of Python values; {} for a row that could not be read."""

@@ -114,6 +114,11 @@ class _Derived(Batch):
             return self._taken([texts[row] for row in self._rows.tolist()])
         return columns.spell_rows(self, as_list(self._made[name]), column, path)
 
+    def holds_lists(self, column: str) -> bool:
+        if columns.match(column.partition(".")[0], self._made) is None:
+            return self._source.holds_lists(column)
+        return columns.any_list(self.objects(), column)
+
     def objects(self) -> list[Any]:
         whole = self._source.objects()
         rows = [whole[row] for row in self._rows.tolist()]

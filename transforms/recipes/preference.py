@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import takewhile
 from typing import Annotated, Any, NamedTuple
 
@@ -229,7 +228,10 @@ class Preference(Templated):
                 columns[name] = kit.tokenizer.decode_after(asked_ids, own)
             return pa.table(columns)
         asked = self.parse(prompts.as_lists(), kit)
-        sides = [self.parse(_joined(prompts, Sequences.of(records[n])), kit) for n in _ANSWERS]
+        sides = [
+            self.parse(prompts.followed_by(Sequences.of(records[n])).as_lists(), kit)
+            for n in _ANSWERS
+        ]
         # A prompt ends in its answer's header, which may read as an empty message.
         counts = [len(messages) - (messages[-1]["role"] == ASSISTANT) for messages in asked]
         columns = {_PROMPT: [whole[:n] for whole, n in zip(sides[0], counts, strict=True)]}
@@ -265,8 +267,3 @@ def _of_texts(chosen: str, rejected: str) -> _Pair:
     asked = {"role": USER, "content": prompt}
     answers = ({"role": ASSISTANT, "content": text[len(prompt) :]} for text in (chosen, rejected))
     return _Pair([Conversation([asked, answer]) for answer in answers], 1, implicit=True)
-
-
-def _joined(first: Sequences, second: Sequences) -> pa.LargeListArray:
-    ids = np.insert(second.ids, np.repeat(second.bounds[:-1], first.sizes), first.ids)
-    return replace(first, sizes=first.sizes + second.sizes, ids=ids).as_lists()

@@ -26,6 +26,7 @@ from corpusmill.transforms.tokenizers.tokenizer import Tokenizer, TokenizerOptio
 T = TypeVar("T")
 
 SOURCE_ROW = "_row"  # see `Recipe.prepare`
+LIKE = "like"  # a fact: the others are another dataset's, and rows may lack a label
 MORE = "_more"  # see `Recipe.unshape`
 
 
@@ -227,6 +228,14 @@ class Recipe(Analyzing, Tracing, Options):
 
     def reading(self, reading: Reading) -> Reading:
         return replace(reading, columns=self.columns())
+
+    def label_columns(self) -> tuple[str, ...]:
+        """Those of `columns` that rows may lack under --like."""
+        return ()
+
+    def stand_ins(self, row: Mapping[str, Any], kit: Kit) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """For `encode`: values for the answer that a new row lacks, and the features they make."""
+        return {}, ()
 
     def stores(self, annotation: str) -> bool:
         """Whether it takes a column that the input lacks and the job can add, such as `path`."""

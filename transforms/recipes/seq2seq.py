@@ -1,6 +1,6 @@
 """seq2seq: pairs of texts, as T5, SeqIO and Tensor2Tensor read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +14,7 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Column, Flag
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.readers.helpers.columns import ABSENT, dig
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.packing import Packer, batches, best_fit_pairs
 from corpusmill.transforms.recipes.helpers.sequences import (
@@ -86,6 +87,10 @@ class Seq2seq(Recipe, TokenizerOptions):
 
     def columns(self) -> tuple[str, ...]:
         return self.inputs, self.targets
+
+    def stand_ins(self, row: Mapping[str, Any], kit: Kit) -> tuple[dict[str, Any], tuple[str, ...]]:
+        lacking = dig(row, self.targets) in (None, ABSENT)
+        return ({self.targets: "a"}, ("targets",)) if lacking else ({}, ())
 
     def token_columns(self) -> tuple[str, ...]:
         return _SIDES

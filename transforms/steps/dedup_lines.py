@@ -98,8 +98,8 @@ def send_lines(chunk: Chunk, step: DedupLines, plan: Plan) -> Iterator[Parcels]:
         sizes = lists.lengths(keys)
         ranks = np.repeat(ranks_of(split, rows, plan), sizes)
         columns = lists.values(keys), ranks, lists.spans(np.zeros_like(sizes), sizes)
-        entries = np.rec.fromarrays(columns, _ENTRY)
-        found.append(entries[entries["key"] != 0])
+        lines = np.rec.fromarrays(columns, _ENTRY)
+        found.append(lines[lines["key"] != 0])
     entries, first = _sorted(np.concatenate(found))
     own = f"{_OWN}{chunk.number}", entries[~first].tobytes()
     yield [*_by_bucket(entries[first], plan.first_row + chunk.job_rows), own]

@@ -1,6 +1,7 @@
 """--map FILE.py:NAME or MODULE:NAME: calls a user's function with each row."""
 
 import os
+import pickle
 import traceback
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from corpusmill.runners.user_code import Script
+from corpusmill.runners.user_code import Script, pickled
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
@@ -25,6 +26,7 @@ class MapRows(RowStep):
         super().__init__(name, argument, recipe)
         self._home, _, self._name = argument.rpartition(":")
         self._script: Script | None = None
+        self._pickled = pickled(self._home)
         if not (self._home and self._name.isidentifier()):
             fix = "Name a function, as clean.py:fix or mypackage.clean:fix."
             raise UsageError(f"--map cannot be {argument!r}", fix)
@@ -46,7 +48,7 @@ class MapRows(RowStep):
         return {os.path.basename(self._home): self._script.digest} if self._script else {}
 
     def modules(self) -> tuple[str, ...]:
-        return () if self._script else (self._home,)
+        return () if self._script or self._pickled else (self._home,)
 
     def columns(self) -> None:
         return None
@@ -81,6 +83,8 @@ class MapRows(RowStep):
 
     @cached_property
     def _function(self) -> Callable[[dict[str, Any]], Any]:
+        if self._pickled:
+            return pickle.loads(self._pickled)
         try:
             module = self._script.run() if self._script else import_module(self._home)
         except Exception as error:

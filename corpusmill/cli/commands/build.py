@@ -101,7 +101,7 @@ def take_modes(values: dict[str, Any]) -> set[str]:
 def run_job(make_job: Callable[[], Job], modes: set[str]) -> None:
     try:
         if "dry_run" in modes:
-            from corpusmill.cli.views.preview import show_preview
+            from corpusmill.cli.preview import show_preview
 
             show_preview(make_job(), as_json="json" in modes)
         else:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from corpusmill.cli.commands import arguments
 from corpusmill.cli.output import is_stream, open_stream
-from corpusmill.cli.terminal import notice, size, visible
 from corpusmill.dataset.decoding.options import DecodeOptions
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.wording import plural
+from corpusmill.views.terminal import notice, size, visible
 
 if TYPE_CHECKING:
     from corpusmill.dataset.decoding.rows import Decoded, Decoding

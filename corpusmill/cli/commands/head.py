@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field, PositiveInt
 
 from corpusmill.cli.commands import arguments
-from corpusmill.cli.terminal import notice
 from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.limits import SHOWN_VALUES
 from corpusmill.schemas.options import Flag
+from corpusmill.views.terminal import notice
 
 if TYPE_CHECKING:
     from corpusmill.dataset.decoding.source import Source
@@ -42,9 +42,9 @@ def main(argv: list[str]) -> None:
     sources = values.pop("sources")
     options = _Options.checked(values)
 
-    from corpusmill.cli.views.listing import show_records
     from corpusmill.dataset.decoding.source import Source
     from corpusmill.dataset.inspecting.examine import head, hints
+    from corpusmill.views.listing import show_records
 
     most = None if options.full else SHOWN_VALUES
     source = Source.open(sources, options, sample_bytes=_SAMPLE_BYTES, most_values=most)

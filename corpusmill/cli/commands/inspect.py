@@ -8,10 +8,10 @@ from corpusmill import storage
 from corpusmill.cli.commands import arguments
 from corpusmill.cli.output import is_stream, open_stream
 from corpusmill.cli.progress import Progress
-from corpusmill.cli.terminal import notice
 from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Flag
+from corpusmill.views.terminal import notice
 
 _DESCRIPTION = """\
 Reads every record, and tells the features, counts, lengths, padding and label balance, with
@@ -51,10 +51,10 @@ def main(argv: list[str]) -> None:
     sources = values.pop("sources")
     options = _Options.checked(values)
 
-    from corpusmill.cli.views.document import as_json
-    from corpusmill.cli.views.summary import show_summary
     from corpusmill.dataset.decoding.source import Source
     from corpusmill.dataset.inspecting.inspection import inspect
+    from corpusmill.views.document import as_json
+    from corpusmill.views.summary import show_summary
 
     if options.html and not is_stream(options.html):
         _check_page_path(options.html)
@@ -66,7 +66,7 @@ def main(argv: list[str]) -> None:
         notice(text)
     title = " ".join(sources) if len(sources) < 3 else f"{sources[0]} and {len(sources) - 1:,} more"
     if options.html:
-        from corpusmill.cli.views.page import render_page
+        from corpusmill.views.page import render_page
 
         page = render_page(found, title).encode()
         with (open_stream if is_stream(options.html) else storage.create)(options.html) as stream:

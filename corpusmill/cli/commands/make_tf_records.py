@@ -4,9 +4,9 @@ import os
 import sys
 
 from corpusmill.cli.commands import arguments
-from corpusmill.cli.terminal import notice, visible
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.wording import plural
+from corpusmill.views.terminal import notice, visible
 
 _USAGE = "--text_file F --control_code C --sequence_len L"
 _DESCRIPTION = (

@@ -7,8 +7,6 @@ from pydantic import Field, PositiveInt
 from corpusmill import storage
 from corpusmill.cli.commands import arguments
 from corpusmill.cli.progress import Progress
-from corpusmill.cli.terminal import notice, tell, visible
-from corpusmill.cli.views.traces import fate, place
 from corpusmill.pipelines.removals.remove import (
     Request,
     forget_removal,
@@ -16,9 +14,12 @@ from corpusmill.pipelines.removals.remove import (
     run_removal,
 )
 from corpusmill.runners.launch import Launch
-from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.options import File, Flag, Options, Repeated
 from corpusmill.schemas.wording import plural
+from corpusmill.views.funnel import unit_of
+from corpusmill.views.terminal import notice, tell, visible
+from corpusmill.views.traces import fate, place
 
 _USAGE = "DATA (--id VALUE | --ids FILE | --file PATH[:LINE])... [--dry-run] [Beam options]"
 _DESCRIPTION = """\
@@ -55,8 +56,6 @@ def main(argv: list[str]) -> None:
     launch = Launch(beam, options.workers)
     launch.check([folder])
     ids = [*options.id, *(_read_ids(options.ids) if options.ids else ())]
-    if not ids and not options.file:
-        raise UsageError("no row is named", "Give --id, --ids or --file.")
     request = Request(ids, options.file, options.copies)
     if options.forget:
         forget_removal(folder, request, dry_run=options.dry_run)
@@ -77,7 +76,8 @@ def main(argv: list[str]) -> None:
     if not choice.rows:
         tell(visible(f"Nothing to remove: those rows have gone from {folder} already.\n"))
         return
-    tokens = f" and {plural(choice.tokens, 'token')}" * bool(choice.tokens)
+    unit = unit_of(choice.book.dataset.manifest.recipe)
+    tokens = f" and {plural(choice.tokens, unit)}" * bool(choice.tokens)
     verb, how = ("Would remove", "to rewrite") if options.dry_run else ("Removed", "rewritten")
     rewritten = f"{len(choice.shards):,} of {plural(len(shards), 'shard')} {how}"
     summary = visible(f"{verb} {plural(choice.rows, 'row')}{tokens} from {folder}: {rewritten}")

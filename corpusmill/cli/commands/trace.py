@@ -1,19 +1,17 @@
 """`corpusmill trace`: from a record to its input rows, and from a row to its fate."""
 
 import json
-from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
 
 from corpusmill.cli.commands import arguments
-from corpusmill.cli.terminal import notice
 from corpusmill.dataset import trace
 from corpusmill.dataset.ledger import ByFile, Ledger
 from corpusmill.dataset.lineage import Lineage
-from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import Flag, Options
+from corpusmill.views.terminal import notice
 
 _USAGE = "DATA (--record N | --id VALUE | --file PATH[:LINE] | --dropped [REASON]) [--json]"
 _DESCRIPTION = """\
@@ -46,39 +44,22 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each row")
     values = arguments.parse(parser, argv)
     folder, as_json = values.pop("data"), values.pop("json", False)
-    if len(values.keys() - {"split"}) != 1:
-        raise UsageError("trace takes one question", "Give --record, --id, --file or --dropped.")
-    if "split" in values and "record" not in values:
-        raise UsageError("--split says whose --record is meant", "Leave it out.")
     options, book = _Options.checked(values), Ledger.open(folder)
-    if book.gaps and not book.files:
-        raise book.missing()
+    rows = trace.ask(book, **options.model_dump())
     if book.gaps:
         notice(f"Not every row can be traced: {book.gaps}.")
-
-    rows = _rows(book, options)
+    if options.file is not None:
+        first, line = next(rows), ByFile.parse(options.file, book).line
+        if line not in (None, first.line):
+            notice(f"No row starts on line {line:,}. This is the last that starts before it.")
+        rows = chain([first], rows)
     if as_json:
         lineage = Lineage(book.dataset)
         for row in rows:
-            earlier = [vars(each) for _, each in lineage.of(row)]
-            print(json.dumps(vars(row) | ({"from": earlier} if earlier else {})))
+            print(json.dumps(lineage.as_json(row)))
         return
-    from corpusmill.cli.views.traces import show_rows
+    from corpusmill.views.traces import show_rows
 
     if not show_rows(rows, book.dataset):
         unknown = "The recipe does not say which rows its records hold."
         notice(unknown if options.dropped is None else "The ledger has no dropped row.")
-
-
-def _rows(book: Ledger, options: _Options) -> Iterator[trace.Traced]:
-    if options.record is not None:
-        return trace.trace(book, trace.by_record(book, options.split, options.record))
-    if options.id is not None:
-        return trace.trace_present(book, trace.by_id(book, [options.id]))
-    if options.file is None:
-        return trace.trace(book, trace.by_fate(book, options.dropped or None))
-    query = ByFile.parse(options.file, book)
-    first = next(rows := trace.trace_present(book, query))
-    if query.line not in (None, first.line):
-        notice(f"No row starts on line {query.line:,}. This is the last that starts before it.")
-    return chain([first], rows)

@@ -5,11 +5,11 @@ import time
 
 from corpusmill.cli.commands import arguments, build
 from corpusmill.cli.progress import Progress
-from corpusmill.cli.terminal import notice, tell, visible
-from corpusmill.cli.views.funnel import count_lines
 from corpusmill.pipelines.job import Job
 from corpusmill.pipelines.train_tokenizer import JOB_OPTIONS, Training, TrainingJob, train_tokenizer
 from corpusmill.schemas.wording import plural
+from corpusmill.views.funnel import count_lines
+from corpusmill.views.terminal import notice, tell, visible
 
 _USAGE = "INPUT... -o DIR [--size N] [options] [Beam options]"
 _DESCRIPTION = """\

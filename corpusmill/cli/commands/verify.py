@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from corpusmill.cli.commands import arguments
-from corpusmill.cli.terminal import complain, notice, size, visible
 from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.wording import plural
+from corpusmill.views.terminal import complain, notice, size, visible
 
 if TYPE_CHECKING:
     from corpusmill.dataset.decoding.losses import Losses

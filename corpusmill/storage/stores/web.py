@@ -29,7 +29,7 @@ def _size(answer: requests.Response) -> int:
 
 
 @contextlib.contextmanager
-def _explaining(path: str) -> Iterator[None]:
+def explaining(path: str) -> Iterator[None]:
     """The client's errors quote the query, so neither their text nor they are passed on."""
     try:
         yield
@@ -49,11 +49,7 @@ class Web(Store):
     @contextlib.contextmanager
     def _get(self, path: str, start: int, stop: int | None) -> Iterator[requests.Response]:
         headers = {"Range": store.byte_range(start, stop), "Accept-Encoding": "identity"}
-        address, timeout = credentials.reveal(path), (5, store.TIMEOUT)
-        with (
-            _explaining(path),
-            self._session.get(address, headers=headers, stream=True, timeout=timeout) as answer,
-        ):
+        with explaining(path), self._open(path, headers) as answer:
             if answer.status_code not in (200, 206, 416):
                 raise StatusError(answer.status_code, answer.reason, answer.headers)
             empty = answer.headers.get("Content-Length") == "0"
@@ -62,6 +58,12 @@ class Web(Store):
                 what = "this server does not send parts of a file, which reading in place needs"
                 raise UsageError(what, "Download the file, and give its path.", file=path)
             yield answer
+
+    def _open(self, path: str, headers: dict[str, str]) -> requests.Response:
+        return self._request(credentials.reveal(path), headers)
+
+    def _request(self, address: str, headers: dict[str, str]) -> requests.Response:
+        return self._session.get(address, headers=headers, stream=True, timeout=(5, store.TIMEOUT))
 
     def head(self, path: str) -> FileInfo:
         with self._get(path, 0, 1) as answer:  # not HEAD, which a signed address refuses
@@ -99,4 +101,4 @@ class Web(Store):
     upload = copy = delete = put  # type: ignore[assignment]
 
     def status(self, error: Exception) -> None:
-        """`_explaining` has made each of the client's errors a StatusError."""
+        """`explaining` has made each of the client's errors a StatusError."""

@@ -94,7 +94,7 @@ def round_trip(dataset):
     [
         ({"shards": 3, "compression": "gzip"}, "Every row comes back: 43 of 43."),
         ({"packing": "best-fit", "holdout": "test=0.3"}, "Every row comes back: 43 of 43."),
-        ({"dedup": True}, "40 of 43 rows come back. The build counted 3 rows (duplicate)"),
+        ({"dedup": True}, "written comes back: 40. The build counted 3 rows (duplicate)"),
         ({"shuffle": True}, "Every row comes back"),
         ({"shuffle": True, "no_ledger": True}, "hold the same characters"),
         ({"packing": "none", "length": 20}, "tokens (truncated)"),

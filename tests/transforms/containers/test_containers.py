@@ -89,7 +89,7 @@ def test_load_reads_it(dataset):
 
 
 @pytest.mark.parametrize("container", OTHERS)
-def test_additions_and_empty_shards_and_the_same_bytes(container, tmp_path, monkeypatch):
+def test_additions_and_the_same_bytes(container, tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "_GROUP_BYTES", 700)
     (raw := tmp_path / "raw").mkdir()
     options = {"tokenizer": "bytes", "packing": "none", "container": container, "shards": 2}
@@ -100,7 +100,7 @@ def test_additions_and_empty_shards_and_the_same_bytes(container, tmp_path, monk
     )
     jsonl(raw / "2.jsonl", ROWS[-1:])
     grown = build(tmp_path, "lm", raw, **options, output=first.folder)
-    assert [each.records for each in grown.shards()] == [20, 19, 1, 0]
+    assert [each.records for each in grown.shards()] == [20, 19, 1]
     assert objects(grown.folder) == ROWS and main("verify", grown.folder).returncode == 0
     with pytest.raises(CorpusmillError, match=f"--container was {container}, and is now tfrecord"):
         build(tmp_path, "lm", raw, **options | {"container": "tfrecord"}, output=first.folder)

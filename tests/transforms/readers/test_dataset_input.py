@@ -55,9 +55,12 @@ def test_a_long_text_passes_in_fragments(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("packing", ["concat", "best-fit"])
-def test_shuffled_windows_are_refused(tmp_path, packing):
+def test_shuffled_windows_come_back_whole_by_the_ledger(tmp_path, packing):
+    again = build(tmp_path, "lm", lm(tmp_path, shuffle=True, packing=packing).folder, **AGAIN)
+    assert [row["text"] for row in rows(again)] == DOCUMENTS
+    bare = lm(tmp_path, shuffle=True, packing=packing, no_ledger=True)
     with pytest.raises(DataError, match="do not come back whole"):
-        build(tmp_path, "lm", lm(tmp_path, shuffle=True, packing=packing).folder, **AGAIN)
+        build(tmp_path, "lm", bare.folder, **AGAIN)
 
 
 def test_shuffled_whole_documents_are_taken_and_cut_ones_are_noted(tmp_path):

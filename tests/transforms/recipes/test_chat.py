@@ -395,7 +395,7 @@ def test_additions_holdouts_shuffling_and_the_round_trip(tmp_path):
         with jobs.without_beam():
             built = jobs.main("build", "chat", inputs, *flags, "--holdout", "test=0.3")
         assert "trained tokens, 8." in built.stderr, built.stderr
-    assert "50 of 60 rows come back" in jobs.main("verify", flags[1], "--round-trip").stdout
+    assert "written comes back: 50." in jobs.main("verify", flags[1], "--round-trip").stdout
 
 
 def test_head_and_the_page_mark_what_is_trained_and_text_cannot_imitate_them(tmp_path):

@@ -75,7 +75,7 @@ def test_long_and_empty_pairs_are_counted(tmp_path):
     ]
     dataset = build(tmp_path, rows, length=25)
     assert dataset.manifest.counts.rows_dropped == {"empty": 1, "too long": 1, "tie": 1}
-    assert "1 of 2 rows come back" in jobs.main("verify", dataset.folder, "--round-trip").stdout
+    assert "written comes back: 1." in jobs.main("verify", dataset.folder, "--round-trip").stdout
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,39 @@ def test_the_ids_are_those_of_transformers(tmp_path, llama, transformers_ids, fa
     compare_recipes(tmp_path, FAMILIES[family] or llama, transformers_ids[family])
 
 
+_PAIR_JUDGE = """
+import json, sys, transformers
+names, pairs, lengths = json.loads(sys.argv[1])
+def ids(tokenizer, length):
+    made = tokenizer(*map(list, zip(*pairs)), truncation=bool(length), max_length=length)
+    return [made["input_ids"], made.get("token_type_ids")]
+loaded = map(transformers.AutoTokenizer.from_pretrained, names)
+print(json.dumps([[ids(each, length) for length in lengths] for each in loaded]))
+"""
+
+
+@pytest.mark.slow
+def test_pairs_are_framed_and_cut_as_transformers_does_it(tmp_path, llama):
+    sides = [" ".join(LONG.split()[:count]) for count in (1, 3, 4, 5, 7, 14)]
+    pairs, lengths = [(a, b) for a in sides for b in sides], [None, 11, 12]
+    names = [name or llama for name in FAMILIES.values()]
+    call = [
+        engine("transformers/bin/python"),
+        "-c",
+        _PAIR_JUDGE,
+        json.dumps([names, pairs, lengths]),
+    ]
+    path = write(tmp_path / "a.jsonl", [{"text": a, "b": b, "label": 0} for a, b in pairs])
+    for name, judged in zip(names, json.loads(subprocess.check_output(call)), strict=True):
+        for length, (ids, types) in zip(lengths, judged, strict=True):
+            dataset = jobs.build(
+                tmp_path, "classify", path, tokenizer=name, pair="b", length=length
+            )
+            assert stored(dataset, "text") == ids, (name, length)
+            typed = dataset.schema.find("token_type_ids")
+            assert (typed and stored(dataset, "token_type_ids")) == types, (name, length)
+
+
 def test_no_special_tokens_leaves_them_out(tmp_path):
     path = write(tmp_path / "a.jsonl", [{"text": SHORT, "label": 0}])
     options = {"tokenizer": FAMILIES["bert"]}

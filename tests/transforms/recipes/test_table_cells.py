@@ -143,7 +143,7 @@ def test_a_number_for_the_text_means_no_header(tmp_path):
 
 def test_an_addition_does_not_turn_a_code_into_a_number(tmp_path):
     paths = [
-        write(tmp_path, "a.csv", f"k,n,s\nk,{n},{s}\n") for n, s in [(1, "a"), ("007", 1), (2, 2)]
+        write(tmp_path, "a.csv", f"k,n,s\nx,{n},{s}\n") for n, s in [(1, "a"), ("007", 1), (2, 2)]
     ]
     options = {"output": tmp_path / "out", "on_error": "skip"}
     build(tmp_path, "table", paths[0], **options)
@@ -158,7 +158,11 @@ def test_tensorflow_reads_criteo_as_a_plain_loop_does(tmp_path, real):
     path = real / "sparse" / "criteo_sample.tsv"
     lines = [line.split("\t") for line in path.read_text().split("\n")]
     lines = [cells + [""] * (40 - len(cells)) for cells in lines]
-    dataset = build(tmp_path, "table", path, format="tsv-noheader")
+    # Its last row has lost its empty cells and its line end, as a file that was cut would.
+    with pytest.raises(DataError, match="end it with a line break"):
+        build(tmp_path, "table", path, format="tsv-noheader")
+    whole = write(tmp_path, "criteo.tsv", path.read_text() + "\n")
+    dataset = build(tmp_path, "table", whole, format="tsv-noheader")
     spec = {str(n): tf.io.RaggedFeature(tf.int64 if n < 15 else tf.string) for n in range(1, 41)}
     parsed = tf.io.parse_example(payloads(dataset), spec)
     assert (len(lines), features(dataset).keys()) == (1000, spec.keys())

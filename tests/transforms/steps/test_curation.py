@@ -357,4 +357,4 @@ def test_the_steps_follow_each_sources_own_column(tmp_path):
 def test_a_round_trip_compares_whole_rows_after_near_dedup(tmp_path):
     texts = [words(1), f"{words(1)} more", words(2)]
     dataset = build(tmp_path, texts, near_dedup=True, shuffle=True, length=64)
-    assert "2 of 3 rows come back." in jobs.main("verify", dataset.folder, "--round-trip").stdout
+    assert "written comes back: 2." in jobs.main("verify", dataset.folder, "--round-trip").stdout

@@ -2,9 +2,6 @@
 
 import json
 import math
-import os
-import subprocess
-import sysconfig
 
 import fasttext
 import pytest
@@ -14,9 +11,8 @@ from hypothesis import strategies as st
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
 from corpusmill.transforms.readers import batch
 from tests import jobs
-from tests.conftest import ROOT
 from tests.dataset.ledgers import ran, texts, write
-from tests.engines.servers import engine
+from tests.engines.trainers import beside_trainers
 from tests.pipelines.samples import STORY
 from tests.transforms.steps.models import sales_talk, train_classifier
 
@@ -115,12 +111,7 @@ print(json.dumps([[row["q"] for row in rows], wanted]))
 @pytest.mark.slow
 def test_a_neural_score_is_that_of_transformers(tmp_path):
     rows = [{"text": text} for text in [*TEXTS, "A fine film. " * 300]]
-    python, name = (
-        engine("trainers/bin/python"),
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-    )
-    folders = engine("trainers/lib/python3.11/site-packages"), sysconfig.get_path("purelib"), ROOT
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
-    command = [python, "-c", NEURAL, name, write(tmp_path / "a.jsonl", rows), tmp_path / "out"]
-    found, wanted = json.loads(subprocess.check_output(command, env=variables).splitlines()[-1])
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    path = write(tmp_path / "a.jsonl", rows)
+    found, wanted = json.loads(beside_trainers(NEURAL, name, path, tmp_path / "out"))
     assert found == pytest.approx(wanted, abs=0.001) and min(found) < 0.5 < max(found)

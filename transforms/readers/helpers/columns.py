@@ -46,6 +46,10 @@ def dig(value: Any, column: str) -> Any:
     return ABSENT if name is None else dig(value[name], rest)
 
 
+def any_list(rows: Iterable[Any], column: str) -> bool:
+    return any(isinstance(dig(row, column), list) for row in rows)
+
+
 def split_path(column: str, names: Collection[str]) -> tuple[str | None, str]:
     """The name that a dotted path starts with, and the rest of the path."""
     for at, char in enumerate(column):

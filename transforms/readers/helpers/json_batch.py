@@ -71,6 +71,12 @@ class JsonBatch(Batch):
             self._texts[column] = values
         return list(self._texts[column])
 
+    def holds_lists(self, column: str) -> bool:
+        decoder = None if self._amended else _field_decoder(column)
+        if decoder and (rows := self._all(decoder)):
+            return list in map(type, map(attrgetter("value"), rows))
+        return columns.any_list(self.objects(), column)
+
     def objects(self) -> list[Any]:
         if self._objects is None:
             rows = self._all(_WHOLE)

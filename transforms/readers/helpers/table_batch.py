@@ -48,6 +48,10 @@ class TableBatch(Batch):
         values = values.cast(pa.large_string())
         return values.fill_null("") if values.null_count else values
 
+    def holds_lists(self, column: str) -> bool:
+        nested = any(pa.types.is_nested(each.type) for each in self.table().schema)
+        return nested and not self.listed and columns.any_list(self.objects(), column)
+
     def objects(self) -> list[Any]:
         names = self.names()
         rows = zip(range(len(self)), *map(self._values, self._rows.columns), strict=True)

@@ -112,6 +112,12 @@ class Sequences:
         closing = self.closing[which] if isinstance(self.closing, np.ndarray) else self.closing
         return type(self)(self.rows[which], sizes, self.ids[places], mask, self.opening, closing)
 
+    def followed_by(self, other: "Sequences") -> "Sequences":
+        """Each list with the other's after it."""
+        ids = other.ids.astype(np.promote_types(self.ids.dtype, other.ids.dtype))
+        ids = np.insert(ids, np.repeat(other.bounds[:-1], self.sizes), self.ids)
+        return Sequences(self.rows, self.sizes + other.sizes, ids)
+
     def take(self, which: np.ndarray) -> Self:
         return self.sliced(which, 0, self.sizes[which])
 

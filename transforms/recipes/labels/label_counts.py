@@ -104,8 +104,16 @@ class LabelCounts:
                 rows[new] += rows.pop(old)
 
     def notices(self, labels: Labels, *, adding: bool) -> list[str]:
-        found = list(self._unshuffled())
+        found = [] if labels.several else list(self._unshuffled())
         return found if adding else [*found, *self._renumbered(labels), *self._untrained(labels)]
+
+    def refuse_fractions(self, option: str) -> None:
+        numbers = all(_NUMBER.fullmatch(label) for label in self.rows)
+        if numbers and (found := sorted(x for x in self.rows if re.search("[.,]", x))):
+            raise DataError(
+                f"{self._subject} holds fractions, such as {found[0]}, and a label is a class",
+                f"To predict the number, use {option}. For classes, list them in --labels FILE.",
+            )
 
     def refuse_lookalikes(
         self, fix: str = "If they are two classes, list them in --labels FILE."

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -40,6 +40,7 @@ class Labels(msgspec.Struct, dict=True):
     by_value: bool = False  # the input holds the ids, not the names
     given: bool = False  # the names came from --labels
     unlabelled: str | msgspec.UnsetType = msgspec.UNSET  # the value that is stored as -1
+    several: bool | msgspec.UnsetType = msgspec.UNSET  # a row has a 0 or 1 for each class
 
     @classmethod
     def named(cls, names: Sequence[str]) -> Self:
@@ -70,7 +71,7 @@ class Labels(msgspec.Struct, dict=True):
 
     def grown(self, seen: Collection[str]) -> Self:
         """For an addition. Names stay as they are, and a new integer can keep its value."""
-        if not self.bare:
+        if self.several or not self.bare:
             return self
         highest = max(map(self.id_of, seen), default=-1)
         return type(self)(max(self.classes, highest + 1), by_value=True)
@@ -95,7 +96,14 @@ class Labels(msgspec.Struct, dict=True):
         value = integer(plain)
         if value is None or (self.names and not any(self.names[value : value + 1])):
             return -1
-        return value
+        return -1 if self.several and value >= self.classes else value
+
+    def marking_unlabelled(self, listed: pa.LargeListArray) -> tuple[pa.LargeListArray, str]:
+        """Lists of labels with one value for each way to give none; and that value."""
+        mark = self.no_label or ""
+        none = ("", HIDDEN) if self.id_of(HIDDEN) < 0 else ("",)
+        labels = [mark if x.strip() in none else x for x in listed.flatten().to_pylist()]
+        return lists.from_lengths(as_strings(labels), lists.lengths(listed)), mark
 
     def ids(self, column: pa.Array | pa.ChunkedArray) -> np.ndarray:
         coded = lists.whole(column).dictionary_encode()
@@ -151,6 +159,16 @@ def stored_labels(name: str, kit: Kit) -> Labels:
     return read_facts(kit.facts.get("labels", {}).get(name), Labels, "labels")
 
 
+def class_names(facts: Mapping[str, Any]) -> dict[str, list[str]]:
+    """By feature, for other libraries, which need a name for each id."""
+    found = {name: read_facts(x, Labels, "labels") for name, x in facts.get("labels", {}).items()}
+    return {
+        feature: [name or f"unused {number}" for number, name in enumerate(labels.names)]
+        for feature, labels in found.items()
+        if labels.names
+    }
+
+
 def allowed_labels(name: str, files: LabelFiles, kit: Kit) -> list[Labels]:
     """What is known before the first pass, so that a bad label fails it at once."""
     if kit.facts:
@@ -189,6 +207,7 @@ def reject_listed_labels(
     reject: Callable[[int, str, str], None],
     allowed: Sequence[Labels] = (),
     noun: str = "label",
+    unlabelled: str | None = None,
 ) -> None:
     """As `reject_labels`, where each row has a list of them."""
     bounds = lists.offsets(column)
@@ -196,4 +215,4 @@ def reject_listed_labels(
     def reject_row(item: int, what: str, fix: str) -> None:
         reject(int(np.searchsorted(bounds, item, side="right")) - 1, what, fix)
 
-    reject_labels(lists.whole(column).flatten(), reject_row, allowed, noun)
+    reject_labels(lists.whole(column).flatten(), reject_row, allowed, noun, unlabelled)

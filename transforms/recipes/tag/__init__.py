@@ -1,6 +1,6 @@
 """tag: a sentence's ids, with each word's tag on its first piece, for NER and parts of speech."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -37,8 +37,11 @@ from corpusmill.transforms.recipes.labels.numbering import (
 )
 from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
 from corpusmill.transforms.recipes.tag.tagging import (
+    TAGS,
+    WORDS,
     decode_words,
     encode_words,
+    first_of,
     read_sentences,
 )
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
@@ -83,6 +86,14 @@ class Tag(Recipe, TokenizerOptions):
 
     def reading(self, reading: Reading) -> Reading:
         return replace(reading, columns=(), default_format="conll")
+
+    def stand_ins(self, row: Mapping[str, Any], kit: Kit) -> tuple[dict[str, Any], tuple[str, ...]]:
+        words, tags = first_of(row, self.words, WORDS), first_of(row, self.tags, TAGS)
+        if not isinstance(words, list) or isinstance(tags, list | str):
+            return {}, ()
+        labels = stored_labels(LABELS, kit)
+        tag = str(labels.classes - 1) if labels.by_value else labels.names[-1]
+        return {self.tags or TAGS[0]: [tag] * len(words)}, (LABELS,)
 
     def token_columns(self) -> tuple[str, ...]:
         return (IDS,)

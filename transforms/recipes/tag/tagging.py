@@ -19,6 +19,7 @@ from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 NO_PIECE = "words with no piece, written as unknown"
 Sentences = list[list[str]]
+WORDS, TAGS = ["words", "tokens"], ["tags", "ner_tags"]  # the usual columns
 
 
 def read_sentences(
@@ -28,8 +29,8 @@ def read_sentences(
     found: tuple[Sentences, Sentences] = ([], [])
     for number, row in enumerate(batch.objects()):
         try:
-            one = _strings(row, "--words", [words] if words else ["words", "tokens"])
-            other = _strings(row, "--tags", [tags] if tags else ["tags", "ner_tags"])
+            one = _strings(row, "--words", words, WORDS)
+            other = _strings(row, "--tags", tags, TAGS)
             if len(one) != len(other):
                 what = f"the row has {plural(len(one), 'word')} and {plural(len(other), 'tag')}"
                 raise DataError(what, "Give each word one tag.")
@@ -41,9 +42,14 @@ def read_sentences(
     return found
 
 
-def _strings(row: dict[str, Any], flag: str, columns: list[str]) -> list[str]:
-    value = next((each for name in columns if (each := dig(row, name)) is not ABSENT), ABSENT)
-    if value is ABSENT:
+def first_of(row: Any, column: str | None, usual: list[str]) -> Any:
+    found = (dig(row, name) for name in ([column] if column else usual))
+    return next((each for each in found if each is not ABSENT), ABSENT)
+
+
+def _strings(row: dict[str, Any], flag: str, column: str | None, usual: list[str]) -> list[str]:
+    if (value := first_of(row, column, usual)) is ABSENT:
+        columns = [column] if column else usual
         what = f"the row has no column {' or '.join(columns)}: it has {', '.join(row)[:300]}"
         raise DataError(what, f"Name it with {flag}. A word a line needs --format conll.")
     if isinstance(value, str):  # as a CSV cell holds a list

@@ -35,7 +35,7 @@ class ModelFiles:
         digest = xxhash.xxh3_128()
         for name in names:
             with storage.open_read(storage.join(folder, name)) as stream:
-                hashlib.file_digest(stream, lambda: digest)  # type: ignore[arg-type]
+                hashlib.file_digest(stream, lambda: digest)  # type: ignore[call-overload]
         return cls(folder, tuple(names), digest.hexdigest())
 
     def copied(self, folder: str) -> Self:
