@@ -18,12 +18,14 @@ from benchmarks import (
     reading,
     recipes,
     report,
+    steps,
 )
 from benchmarks.measure import Bench, Goal, Timing, use_two_cores
 
 ROOT = Path(__file__).parent.parent
 GROUPS = {
     "lm": lm.lm,
+    "fused": lm.fused,
     "peers": lm.peers,
     "book": lm.book,
     "where": lm.where,
@@ -41,6 +43,10 @@ GROUPS = {
     "curation": curation.curation,
     "near-dedup": curation.near_dedup,
     "crawl": crawl.crawl,
+    "documents": steps.documents,
+    "steps": steps.steps,
+    "block-list": steps.block_list,
+    "train-tokenizer": steps.train_tokenizer,
 }
 
 

@@ -6,6 +6,8 @@ import sys
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import corpus
 from benchmarks.agreement import id_counts, require
 from benchmarks.measure import Bench, Goal, corpusmill
@@ -68,12 +70,12 @@ def lm(bench: Bench) -> None:
             "%",
         ),
         Goal(f"`lm`, {many} MB", "a plain Beam job", beam.median / ours.median, 4.5),
-        Goal("`lm`, two workers", "one worker, by marginal rate", rate / single, 1.8),
+        Goal("`lm`, two workers", "one worker, by marginal rate", rate / single, 1.9),
         Goal(
             "`lm --shuffle --dedup`",
             "a plain build",
             mixing.median / ours.median,
-            1.5,
+            1.35,
             "times as long",
             True,
         ),
@@ -89,13 +91,49 @@ def lm(bench: Bench) -> None:
         )
 
 
+def fused(bench: Bench) -> None:
+    """Against one pass with no Beam; and from the files in which real corpora come."""
+    import pyarrow.json
+    import pyarrow.parquet
+    from backports import zstd
+
+    few, many = bench.megabytes(50), bench.megabytes(500)
+    small, large = (corpus.jsonl(bench.folder, n) for n in (few, many))
+    packed, table = large.with_suffix(".jsonl.zst"), large.with_suffix(".parquet")
+    if not table.exists():
+        packed.write_bytes(zstd.compress(large.read_bytes()))
+        pyarrow.parquet.write_table(pyarrow.json.read_json(large), table, row_group_size=1000)
+    loop, out = [sys.executable, PEERS / "fused_loop.py"], bench.folder / "out"
+    tokenizer, looped, two = tokenizer_file(), bench.folder / "looped", ("--workers", 2)
+    loop_small, loop_large, ours_small, ours, *others = bench.race(
+        {
+            f"the fused loop, {few} MB": ([*loop, small, tokenizer, out], out),
+            f"the fused loop, {many} MB": ([*loop, large, tokenizer, looped], looped),
+            f"lm, {few} MB": build(small, out, *two),
+            **{f"lm, {each.name}": build(each, out, *two) for each in (large, packed, table)},
+        }
+    )
+    # The loop drops the last short window of each half.
+    lost = np.array(id_counts(out)) - id_counts(looped)
+    require(lost.min() >= 0 and lost.sum() < 2048, "lm and the fused loop")
+    ratio = (ours.median - ours_small.median) / (loop_large.median - loop_small.median)
+    bench.goals.append(
+        Goal("`lm`, marginal time", "one fused loop", ratio, 1.3, "times as long", True)
+    )
+    for name, timing in zip(("one zstd file", "Parquet"), others, strict=True):
+        ratio = timing.median / ours.median
+        bench.goals.append(
+            Goal(f"`lm` from {name}", "plain JSONL", ratio, 1.5, "times as long", True)
+        )
+
+
 def peers(bench: Bench) -> None:
     many, folder, tokenizer = bench.megabytes(200), bench.folder, tokenizer_file()
     large = corpus.jsonl(folder, many)
     halves = _halves(large)  # neither peer shares one file between its processes when it reads
     contenders = {f"lm, beside the peers, {many} MB": build(large, folder / "lm", "--workers", 2)}
     command, out = build(large, folder / "older", "--workers", 2)
-    older = ["env", f"PYTHONPATH={_older_tokenizers(folder)}", *command]
+    older = ["env", f"PYTHONPATH={older_tokenizers(folder)}", *command]
     contenders[f"lm with tokenizers 0.23, {many} MB"] = older, out
     for name in "datatrove", "datasets":
         command = [
@@ -182,7 +220,7 @@ def _halves(path: Path) -> Path:
     return folder
 
 
-def _older_tokenizers(folder: Path) -> Path:
+def older_tokenizers(folder: Path) -> Path:
     """A folder with the peers' version of tokenizers alone, to stand first on the path."""
     if not (home := folder / "tokenizers-0.23").exists():
         install = [sys.executable, "-m", "uv", "--quiet", "pip", "install", "--no-deps"]

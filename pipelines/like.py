@@ -5,6 +5,7 @@ from typing import Any
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
+from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.options import flag, listed, path_options
 from corpusmill.transforms.recipes import recipe_class
@@ -22,6 +23,7 @@ def with_options_of_like(options: dict[str, Any]) -> dict[str, Any]:
     """Columns and lengths may be given anew. What decides an id may not."""
     if not isinstance(folder := options.get("like"), str):
         return options
+    Launch(tuple(listed(options.get("beam", ())))).connect([folder])
     dataset = lender(folder)
     name, job = dataset.manifest.recipe, dataset.manifest.job
     if options.setdefault("recipe", name) != name:

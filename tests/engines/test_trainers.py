@@ -43,10 +43,12 @@ for key, (folder, name, head, more) in json.loads(sys.argv[1]).items():
         def make(given, arguments=None, **options):
             arguments = arguments or config(**SETTINGS)
             trainers.append(kind(fixed.get("model", given), args=arguments, **options))
+            return trainers[-1]
         return make
 
-    names = vars(transformers) | {x: getattr(transformers, x) for x in (
-        "DataCollatorForSeq2Seq", "DataCollatorForTokenClassification")}
+    card = re.search("```python(.*)```", open(folder + "/README.md").read(), re.S)[1]
+    imports, lines = card.split("\\n\\n")
+    exec(imports, names := {})
     names |= dict(
         FOLDER=folder, model=model, tokenizer=AutoTokenizer.from_pretrained(name),
         arguments=transformers.TrainingArguments(**SETTINGS),
@@ -56,11 +58,11 @@ for key, (folder, name, head, more) in json.loads(sys.argv[1]).items():
         DPOTrainer=kept(trl.DPOTrainer, trl.DPOConfig),
         RewardTrainer=kept(trl.RewardTrainer, trl.RewardConfig, model=key),
     )
-    exec(re.search("```python(.*)```", open(folder + "/README.md").read(), re.S)[1], names)
+    exec(lines, names)
     data = names["data"]
     found[key] = {
         "splits": {split: len(rows) for split, rows in data.items()},
-        "losses": [each.train().training_loss for each in trainers],
+        "losses": [each.state.log_history[-1]["train_loss"] for each in trainers],
         "names": getattr(data["train"].features.get("label"), "names", None),
         "problem": getattr(model.config, "problem_type", None),
     }

@@ -159,5 +159,5 @@ def test_the_same_words_count_when_loading(tmp_path):
     )
     assert sizes(tmp_path / "x", "dev") == sizes(listed, "validation") == [len("dev.jsonl")]
     with pytest.raises(UsageError, match="no split 'train'"):
-        sizes(str(tmp_path / "x" / "dev" / "*.tfrecord"))
+        sizes(f"{built.folder}/validation-*.tfrecord")
     assert sizes(built.path(built.shards("validation")[0])) == [len("dev.jsonl")]

@@ -209,7 +209,7 @@ def _input(info: FileInfo, subfolder: str | None = None, twin: Input | None = No
         split=TRAIN,
         bytes=info.size,
         modified=info.modified,
-        etag=info.version if storage.is_remote(info.path) and not info.modified else None,
+        etag=(info.version or None) if storage.is_remote(info.path) and not info.modified else None,
         commit=credentials.commit_of(info.path),
         subfolder=subfolder,
         twin=twin,

@@ -125,8 +125,8 @@ def test_a_missing_column_names_those_that_exist(tmp_path, news):
 
 @pytest.mark.parametrize(
     ("label", "message"),
-    [("", "empty"), (" ", "empty"), (None, "empty"), (["a"], "a list"), ("x" * 1001, "1,000")],
-    ids=["empty", "space", "null", "list", "long"],
+    [("", "empty"), (" ", "empty"), (None, "empty"), ({"a": 1}, "a record"), ("x" * 1001, "1,000")],
+    ids=["empty", "space", "null", "record", "long"],
 )
 def test_a_bad_label_names_its_line_or_is_set_aside(tmp_path, label, message):
     path = jsonl(tmp_path / "a.jsonl", [{"text": "a", "label": 1}, {"text": "b", "label": label}])

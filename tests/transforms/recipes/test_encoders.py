@@ -76,7 +76,11 @@ def test_fractions_are_no_classes_and_words_are_no_targets(tmp_path):
 
 @pytest.mark.parametrize(
     ("labels", "words"),
-    [([[0, 1, 0], [1, 0, 0]], "names no class"), ([[1], [2, 10_000]], "the limit for a list")],
+    [
+        ([[0, 1, 0], [1, 0, 0]], "names no class"),
+        ([[1], [2, 10_000]], "the limit for a list"),
+        (["a", ["b"]], "a list in some rows"),
+    ],
 )
 def test_lists_that_name_no_class_or_too_many_are_refused(tmp_path, labels, words):
     path = write(tmp_path / "a.jsonl", [{"text": "a", "label": each} for each in labels])

@@ -276,7 +276,7 @@ def test_a_tasks_training_split_is_curated_as_train_is(tmp_path):
 
 def test_a_round_trip_refuses_the_filters_that_rewrite_and_takes_the_others(tmp_path):
     texts = [PROSE + "\nMenu", "Too short."]
-    for name, status, said in ("c4", 2, "rewritten rows"), ("gopher-quality", 0, "1 of 2 rows"):
+    for name, status, said in ("c4", 2, "rewritten rows"), ("gopher-quality", 0, "comes back: 1."):
         ran = jobs.main("verify", build(tmp_path, texts, filter=name).folder, "--round-trip")
         assert (ran.returncode, said in ran.stdout + ran.stderr) == (status, True)
 

@@ -1,6 +1,7 @@
 """--map and --rows."""
 
 import json
+import threading
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def test_a_function_of_a_module(tmp_path):
         ("absent.py:fix", "no such file"),
         ("absent:fix", "cannot load absent"),
         ("clean.py", "Name a function"),
-        (lambda row: row, "could not import"),
+        (lambda row, lock=threading.Lock(): row, "cannot be sent to the workers"),
     ],
 )
 def test_a_missing_function_fails_before_launch(tmp_path, script, monkeypatch, given, words):

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from corpusmill.schemas.manifest import Manifest
 from corpusmill.transforms.containers.parquet.trainers import column_names
 
-_OPENING = "from datasets import load_dataset\n\ndata = load_dataset(FOLDER)"
-_TRAINER = "Trainer(model, arguments, train_dataset=data['train'], {})"
+_TRAINER = "Trainer(model, arguments, train_dataset=data['train'], {}).train()"
 _LINES = {
     "classify": _TRAINER.format("processing_class=tokenizer"),
     "tag": _TRAINER.format("data_collator=DataCollatorForTokenClassification(tokenizer)"),
@@ -16,9 +15,9 @@ _LINES = {
     "lm": "data = data.map(lambda row: {'labels': row.get('labels', row['input_ids'])})\n"
     + _TRAINER.format("data_collator=DataCollatorForSeq2Seq(tokenizer)"),
     "chat": "# max_length would cut the rows, and packing=True would mix up their seq_lengths.\n"
-    "SFTTrainer(model, SFTConfig(max_length=None{packed}), train_dataset=data['train'])",
-    "preference": "DPOTrainer(model, train_dataset=data['train'])\n"
-    "RewardTrainer(model, train_dataset=data['train'])",
+    "SFTTrainer(model, SFTConfig(max_length=None{packed}), train_dataset=data['train']).train()",
+    "preference": "DPOTrainer(model, train_dataset=data['train']).train()\n"
+    "RewardTrainer(model, train_dataset=data['train']).train()",
 }
 
 
@@ -35,12 +34,13 @@ def card(manifest: Manifest) -> bytes:
         made.append(f"The steps were {', '.join(map(_code, steps))}.")
     made.append(f"Of {counts.rows_read:,} rows read, {counts.rows_written:,} were written.")
     table = [f"| {_code(name)} | {records:,} |" for name, records in manifest.splits.items()]
+    lines = list(_training(manifest)) or ["\ndata = load_dataset(FOLDER)"]
     parts = [
         f"---\nconfigs: {json.dumps([{'config_name': 'default', 'data_files': files}])}\n---",
         "<!-- Each build writes this card again, and corpusmill verify checks it. -->",
         " ".join(made),
         "\n".join(["| Split | Records |", "|---|--:|", *table]),
-        "\n".join(["```python", _OPENING, *_training(manifest), "```"]),
+        "\n".join(["```python", "from datasets import load_dataset", *lines, "```"]),
     ]
     return ("\n\n".join(parts) + "\n").encode()
 
@@ -66,7 +66,10 @@ def _training(manifest: Manifest) -> Iterator[str]:
         recipe = "chat"
     if recipe in _LINES:
         packed = ", padding_free=True" * (packing == "best-fit")
-        yield _LINES[recipe].replace("{packed}", packed).replace("'", '"')
+        lines = _LINES[recipe].replace("{packed}", packed).replace("'", '"')
+        names = sorted(set(re.findall(r"\b([A-Z]\w+)\(", lines)))
+        yield f"from {'transformers' if 'Trainer' in names else 'trl'} import {', '.join(names)}"
+        yield f"\ndata = load_dataset(FOLDER)\n{lines}"
 
 
 def _code(text: str) -> str:

@@ -20,9 +20,11 @@ from corpusmill.schemas.schema import Feature, Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.classify.answers import (
+    SINGLE,
     as_flags,
     check_several,
     from_flags,
+    has_single,
     read_targets,
 )
 from corpusmill.transforms.recipes.classify.pairs import PairFrame, longest_first, type_ids
@@ -208,6 +210,7 @@ class Classify(Recipe, TokenizerOptions):
                 lists.to_numpy(rows[f"listed {name}"]),
             )
             sizes = np.unique(lists.lengths(labels)[listed > 0]).tolist()
+            sizes += [SINGLE] * has_single(labels, listed)
             found.append([survey_labels(labels.flatten()), sizes])
         by_default = "from_folder" in rows.column_names
         return [found, pc.unique(rows["from_folder"]).to_pylist() if by_default else []]
@@ -247,7 +250,7 @@ class Classify(Recipe, TokenizerOptions):
         if not (earlier or given or self._sources[name] == FOLDER):
             counted.refuse_fractions(f"--target {self._sources[name] or name}")
         labels = settle_labels(name, counted, self._files, kit).leaving_out(unlabelled)
-        if sizes and not earlier:
+        if sizes - {SINGLE} and not earlier:
             check_several(name, labels, counted, sizes)
             return msgspec.structs.replace(labels, several=True)
         return labels
@@ -375,7 +378,7 @@ def _staged(name: str) -> str:
 
 def _none(labels: Labels, kit: Kit) -> str | None:
     """The value that means no label."""
-    return labels.no_label or ("" if LIKE in kit.facts else None)
+    return (labels.no_label or "") if LIKE in kit.facts else labels.no_label
 
 
 def _frame(kit: Kit) -> PairFrame:

@@ -9,7 +9,9 @@ from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.helpers.numerals import narrow, read_floats
 from corpusmill.transforms.recipes.labels.label_counts import LabelCounts
-from corpusmill.transforms.recipes.labels.numbering import Labels
+from corpusmill.transforms.recipes.labels.numbering import HIDDEN, Labels
+
+SINGLE = -1  # among the sizes of lists: a label that stood in none
 
 
 def read_targets(batch: Batch, texts: pa.Array, column: str, *, optional: bool) -> pa.Array:
@@ -24,8 +26,17 @@ def read_targets(batch: Batch, texts: pa.Array, column: str, *, optional: bool) 
     return lists.from_numpy(np.where(lacking, np.float32("nan"), values))
 
 
+def has_single(labels: pa.Array, listed: np.ndarray) -> bool:
+    """Whether a row gave one class that was no list."""
+    singles = pc.unique(labels.filter(lists.mask(listed == 0)).flatten()).to_pylist()
+    return bool(set(singles) - {"", HIDDEN})
+
+
 def check_several(name: str, labels: Labels, counted: LabelCounts, sizes: set[int]) -> None:
     """`sizes` are those of the rows' lists."""
+    if SINGLE in sizes:
+        what = f"{name!r} holds a list in some rows, and one label in others"
+        raise DataError(what, "For several classes a row, write each row's as a list.")
     flags = {each.lower() for each in counted.rows} <= {"0", "1", "false", "true"}
     if flags and len(sizes) == 1 and min(sizes) > 1:
         raise DataError(
