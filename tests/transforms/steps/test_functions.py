@@ -2,6 +2,7 @@
 
 import json
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,7 @@ def test_a_function_of_a_module(tmp_path):
         ("absent.py:fix", "no such file"),
         ("absent:fix", "cannot load absent"),
         ("clean.py", "Name a function"),
-        (lambda row, lock=threading.Lock(): row, "cannot be sent to the workers"),
+        (partial(print, threading.Lock()), "cannot be sent to the workers"),
     ],
 )
 def test_a_missing_function_fails_before_launch(tmp_path, script, monkeypatch, given, words):

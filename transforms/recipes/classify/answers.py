@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.schemas import limits, lists
+from corpusmill.schemas import limits, lists, wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.helpers.numerals import narrow, read_floats
@@ -16,6 +16,8 @@ SINGLE = -1  # among the sizes of lists: a label that stood in none
 
 def read_targets(batch: Batch, texts: pa.Array, column: str, *, optional: bool) -> pa.Array:
     """As float32. Where a target is optional, an empty one is NaN."""
+    if optional and not wire.contents(texts):
+        return lists.from_numpy(np.full(len(texts), np.nan, np.float32))
     texts = pc.utf8_trim_whitespace(texts)
     values, wrong = read_floats(texts)
     values, _ = narrow(values)
