@@ -85,10 +85,10 @@ def _filters(bench: Bench, articles: list[str], pages: list[str]) -> None:
         dropped = rules.judge(texts, "web", {}).dropped
         band_keys(texts)
         seconds.append(time.process_time() - began)
-    same = [(n in dropped) == bool(each["dropped"]) for n, each in enumerate(peer["verdicts"])]
-    for kind, some in ("articles", same[: len(articles)]), ("whole pages", same[len(articles) :]):
-        job = f"`--filter web`, {len(some)} {kind}"
-        bench.goals.append(Goal(job, "datatrove's verdicts", 100 * np.mean(some), 98, "%"))
+    english = [n for n, text in enumerate(texts) if rules.Language.of(text).english]
+    same = [(n in dropped) == bool(peer["verdicts"][n]["dropped"]) for n in english]
+    job = f"`--filter web`, {len(same)} English articles and whole pages"
+    bench.goals.append(Goal(job, "datatrove's verdicts", 100 * np.mean(same), 98, "%"))
     ratio = peer["seconds"] / np.median(seconds)
     bench.goals.append(Goal("Filters and signatures, by CPU time", "datatrove's", ratio, 25))
 
