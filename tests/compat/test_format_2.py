@@ -133,3 +133,15 @@ def test_the_docs_name_every_key_and_folder():
             names |= entry.keys()
         names |= {f"{Path(file['name']).parent}/" for file in stored["files"]} - {"./"}
     assert {name for name in names if not re.search(f"[`.]{name}`", page)} == set()
+
+
+@pytest.mark.parametrize("name", ["classify", "preference", "seq2seq", "table"])
+def test_parquet_with_a_column_for_each_feature_opens_and_keeps_its_columns(name, tmp_path):
+    home = FIXTURES / "parquet-features"
+    stored = lines((home / f"{name}.jsonl").read_text())
+    assert decoded(folder := shutil.copytree(home / name, tmp_path / name)) == stored
+    with without_beam():
+        assert main("remove", folder, "--id", "k7").returncode == 0
+    assert decoded(folder) == stored[:-1] and main("verify", folder).returncode == 0
+    before, after = (pq.read_schema(next(x.glob("*.parquet"))) for x in (home / name, folder))
+    assert after == before
