@@ -66,14 +66,14 @@ def test_the_readme_links_to_every_page():
 @pytest.mark.slow
 def test_the_readmes_job_mixes_a_crawl_with_books(real, tmp_path):
     for name, original in {
-        "crawl/1.warc.gz": "web/dolma_sample.warc.gz",
-        "books/alice.txt": "english/alice.txt",
-        "gsm8k.jsonl": "tables/jsonl/gsm8k_test.jsonl",
+        "crawl.warc": "web/dolma_sample.warc.gz",
+        "mill.txt": "english/alice.txt",
+        "questions.jsonl": "tables/jsonl/gsm8k_test.jsonl",
     }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).symlink_to(real / original)
     job = tmp_path / "mix.toml"
-    job.write_text(re.search(r"```toml\n(.*?)```", PAGES[0].read_text(), re.S)[1])
+    text = re.search(r"mix.toml <<'END'\n(.*?)END", PAGES[0].read_text(), re.S)[1]
+    job.write_text(text.replace("examples/data/", ""))
     counts = corpusmill.build(job).counts
     assert [each.epochs for each in counts.sources.values()] == [1, 2]
     assert "not sampled" not in counts.rows_dropped
