@@ -139,7 +139,8 @@ def test_the_docs_name_every_key_and_folder():
 def test_parquet_with_a_column_for_each_feature_opens_and_keeps_its_columns(name, tmp_path):
     home = FIXTURES / "parquet-features"
     stored = lines((home / f"{name}.jsonl").read_text())
-    assert decoded(folder := shutil.copytree(home / name, tmp_path / name)) == stored
+    folder = shutil.copytree(home / name, tmp_path / name)
+    assert decoded(folder) == stored
     with without_beam():
         assert main("remove", folder, "--id", "k7").returncode == 0
     assert decoded(folder) == stored[:-1] and main("verify", folder).returncode == 0
