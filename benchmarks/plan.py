@@ -48,7 +48,7 @@ from corpusmill.transforms.engine.payloads import StagedBlock
 from corpusmill.transforms.engine.plan import PART_SIZE, Plan
 from corpusmill.transforms.engine.tally import BlockSummary
 from corpusmill.transforms.inputs import list_inputs
-from corpusmill.transforms.inputs.digests import RANGE_BYTES, PartialDigest
+from corpusmill.transforms.inputs.digests import RANGE_BYTES, PartialDigest, packed
 from corpusmill.transforms.steps import near_dedup
 
 FILES = 200_000
@@ -160,7 +160,7 @@ def _job(store: SlowStore, size: int, count: int) -> Steps:
         plan = plan_launch(job, plan, inputs, materials, kit, None, Launch(()), Removals())
     store.drop(paths)
     yield "launch: files", len(inputs)
-    planned = list(read.plan_parts([[(None, path) for path in paths]], plan))
+    planned = list(read.plan_parts([(None, path) for path in paths], plan))
     yield "parts", len(planned)
 
     chunks = [_chunk(part, plan) for part in planned]
@@ -172,8 +172,8 @@ def _job(store: SlowStore, size: int, count: int) -> Steps:
     yield from _checkpoint(1, store, plan, chunks, chunks=chunks)
 
     survey = zlib.compress(b'[["train",[1,true]]]')
-    surveyed = [analyze.Surveyed(chunk.number, survey) for chunk in chunks]
-    [facts] = analyze.AnalyzeFn(plan).run([*chunks, *surveyed])
+    surveyed = [analyze.Surveyed(chunk, survey) for chunk in chunks]
+    [facts] = analyze.settle_facts(surveyed, [], plan)
     yield "analyze: surveys", len(surveyed)
     spans = [(x.number, x.stop - x.start) for x in serialize.plan_blocks(chunks, plan, facts)]
     yield "blocks", len(spans)
@@ -222,10 +222,8 @@ def _chunk(part: parts.Part, plan: Plan) -> Chunk:
     path = storage.join(plan.work, "parts", f"{part.number:024}-0.rows")
     chunk = Chunk(path, {"train": Extent(tokens, file.path, file.path, tokens)}, counts)
     ranges = 0 if part.start else -(-file.bytes // RANGE_BYTES)
-    chunk.part, chunk.digests = (
-        part.number,
-        [PartialDigest((*file.identity, file.path), ranges, "0")],
-    )
+    chunk.part = part.number
+    chunk.digests = packed([PartialDigest((*file.identity, file.path), ranges, "0")])
     return chunk
 
 

@@ -33,6 +33,8 @@ from corpusmill.schemas.manifest import PENDING, Manifest
 from corpusmill.transforms.engine.checkpoints import discard_unsound
 from corpusmill.transforms.engine.plan import Plan
 
+_FILE_BYTES = 8 << 10  # opening a file takes about as long as reading so much of it
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -82,10 +84,11 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         check_room(job, plan, inputs, kit)
         discard_unsound(plan)
         effort = plan.recipe.effort + sum(step.effort for step in job.steps)
+        size = plan.size * effort + _FILE_BYTES * len(inputs)
         with _cleanup(plan):
             job_id = launch.run(
                 partial(_graph, plan),
-                size=plan.size * effort + (refresh.choice.size if refresh else 0),
+                size=size + (refresh.choice.size if refresh else 0),
                 work=plan.work,
                 listener=listener,
                 modules=outside_modules(job),

@@ -1,9 +1,8 @@
 """Writes the ledger. Each file has a range of rows, and what is known of them meets there."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import apache_beam as beam
@@ -16,11 +15,11 @@ from corpusmill.transforms.engine import files
 from corpusmill.transforms.engine.buckets import Parcels, grouped
 from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.entries import Fates, make_entries
-from corpusmill.transforms.engine.exchange import Exchange
 from corpusmill.transforms.engine.payloads import StagedBlock
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.rewriting import Rewritten, RewrittenShard
-from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
+from corpusmill.transforms.engine.sharing import Regroup
+from corpusmill.transforms.engine.stage import Gather, PlanTransform
 from corpusmill.transforms.engine.tally import BlockSummary
 
 FILE_ROWS = 1 << 17
@@ -33,18 +32,7 @@ class WriteLedger(PlanTransform):
     """Chunks, blocks in their last order, and block summaries in; the staged files out."""
 
     def expand(self, known: Any) -> beam.PCollection[LedgerFile]:
-        plan, work = self._plan, self._plan.work
-        if 0 < plan.size <= plan.part_size and not plan.sources:
-            return known | Gather() | Apply(work, write_at_once, plan)
-        return (
-            known
-            | Gather()
-            | Apply(work, plan_ledger, plan)
-            | beam.Reshuffle()
-            | Apply(work, send_entries)
-            | Exchange(plan)
-            | Apply(work, write_entries, plan)
-        )
+        return known | Gather() | Regroup(self._plan, plan_ledger, send_entries, write_entries)
 
 
 @dataclass(frozen=True)
@@ -52,16 +40,6 @@ class Sender:
     known: Chunk | StagedBlock | BlockSummary
     firsts: range  # the first row of each file; it stops where the build's rows do
     first_record: int = 0  # of a block, in its split
-
-
-def write_at_once(gathered: list[Known], plan: Plan) -> Iterator[LedgerFile]:
-    """For an input of one part, where sharing the work out would cost more than the work."""
-    groups = defaultdict(list)
-    for sender in plan_ledger(gathered, plan):
-        for key, parcel in chain.from_iterable(send_entries(sender)):
-            groups[key].append(parcel)
-    for group in groups.items():
-        yield from write_entries(group, plan)
 
 
 def plan_ledger(gathered: list[Known], plan: Plan) -> Iterator[Sender]:
@@ -81,7 +59,7 @@ def plan_ledger(gathered: list[Known], plan: Plan) -> Iterator[Sender]:
         records[block.split] += block.records
 
 
-def send_entries(sender: Sender) -> Iterator[Parcels]:
+def send_entries(sender: Sender, plan: Plan) -> Iterator[Parcels]:
     known, firsts = sender.known, sender.firsts
 
     def homes(rows: np.ndarray) -> np.ndarray:

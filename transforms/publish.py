@@ -2,16 +2,18 @@
 
 import contextlib
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import apache_beam as beam
 import msgspec
 
 from corpusmill import storage
-from corpusmill.dataset.commit import commit, conclude, decide, move_in
+from corpusmill.dataset.commit import conclude, decide, move_in
 from corpusmill.dataset.pending import Move, Pending, last_build
 from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.counts import Counts
@@ -35,12 +37,13 @@ from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.payloads import StagedBlock
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.rewriting import Rewritten, revised
+from corpusmill.transforms.engine.sharing import Share
 from corpusmill.transforms.engine.source_counts import add_sources, source_notices
 from corpusmill.transforms.engine.stage import Apply, Gather, batches
 from corpusmill.transforms.engine.summaries import with_summaries
 from corpusmill.transforms.engine.tally import BlockSummary, Facts, Tally
 from corpusmill.transforms.engine.versions import versions
-from corpusmill.transforms.inputs.digests import with_digests
+from corpusmill.transforms.inputs.digests import unpacked, with_digests
 from corpusmill.transforms.read import list_inputs
 from corpusmill.transforms.readers.opening import check_unchanged
 
@@ -51,10 +54,9 @@ _MOVES = 32
 
 
 class Publish(beam.PTransform):
-    """Collections of chunks, block summaries, shards and ledger files in; the id of the build out.
+    """Chunks, blocks, their summaries, shards and ledger files in; the id of the build out.
 
     The counts must balance, and no other build may have published since launch.
-    A large job gives its staged blocks too. Its workers move the files in and delete the rest.
     """
 
     def __init__(self, plan: Plan, facts: beam.PCollection[Facts]) -> None:
@@ -62,32 +64,19 @@ class Publish(beam.PTransform):
         self._plan, self._facts = plan, facts
 
     def expand(self, summaries: Any) -> beam.PCollection[str]:
-        plan, work, facts = self._plan, self._plan.work, beam.pvalue.AsSingleton(self._facts)
-        if not plan.large:
-            return summaries | Gather() | Apply(work, publish_at_once, facts, plan)
-        # The facts come once every input has been read.
-        inputs = self._facts | Apply(work, list_inputs, plan) | "Share inputs" >> beam.Reshuffle()
-        checked = inputs | Apply(work, check_inputs)
+        plan, facts = self._plan, beam.pvalue.AsSingleton(self._facts)
+        checked = self._facts | Share(plan, list_inputs, check_inputs)  # all have been read by then
         path = plan.path(FOLDER, f"decided-{plan.launch}.json")
         supersede([*summaries, checked], path)
         return (
             (*summaries, checked, checked.pipeline | beam.Impulse())
             | Gather()
-            | Apply(work, decide_publish, facts, path, plan)
-            | beam.Reshuffle()
-            | Apply(work, move_or_free, plan)
-            | "All moved" >> Gather()
-            | Apply(work, conclude_publish, plan)
+            | Share(plan, decide_publish, move_or_free, facts, path)
+            | Apply(plan.work, conclude_publish, plan)
         )
 
 
-def publish_at_once(summaries: list[Summary], facts: Facts, plan: Plan) -> Iterator[str]:
-    make = _maker(summaries, plan, facts)
-    commit(plan.folder, plan.run, plan.launch, plan.after, make, adding=plan.build > 0)
-    yield plan.launch
-
-
-def check_inputs(inputs: list[Input]) -> list[None]:
+def check_inputs(inputs: list[Input], plan: Plan) -> list[None]:
     with ThreadPoolExecutor(_THREADS) as pool:  # a task for each file would take 2 kB
         shares = (map(check_unchanged, inputs[n::_THREADS]) for n in range(_THREADS))
         list(pool.map(list, shares))
@@ -97,7 +86,7 @@ def check_inputs(inputs: list[Input]) -> list[None]:
 def decide_publish(gathered: list[Any], facts: Facts, path: str, plan: Plan) -> Iterator[Chore]:
     """`path` is the last checkpoint, which keeps nothing: the pending manifest has it all."""
     if not storage.stat(path):
-        make = _maker(gathered, plan, facts)
+        make = partial(_manifest_after, gathered, plan, facts)
         decide(plan.folder, plan.run, plan.after, make, adding=plan.build > 0)
     pending = Pending.read(plan.folder)[0]
     if not pending or last_build(pending.manifest) != plan.launch:
@@ -112,11 +101,11 @@ def decide_publish(gathered: list[Any], facts: Facts, path: str, plan: Plan) -> 
     yield from (([], some) for some in batches(Saved.read(path).spent))
 
 
-def move_or_free(chore: Chore, plan: Plan) -> Iterator[int]:
+def move_or_free(chore: Chore, plan: Plan) -> list[None]:
     move_in(plan.folder, plan.path(), chore[0], plan.after)
     with contextlib.suppress(OSError):  # the submitter tries again, and tells the user
         storage.delete(chore[1])
-    yield 0
+    return []
 
 
 def conclude_publish(_: object, plan: Plan) -> Iterator[str]:
@@ -124,12 +113,11 @@ def conclude_publish(_: object, plan: Plan) -> Iterator[str]:
     yield plan.launch
 
 
-def _maker(summaries: list[Summary], plan: Plan, facts: Facts) -> Callable[..., Manifest]:
-    def make(current: Manifest | None) -> Manifest:
-        manifest = _manifest(summaries, plan, facts, current if plan.build else None)
-        return with_summaries(manifest, current, plan)
-
-    return make
+def _manifest_after(
+    summaries: list[Summary], plan: Plan, facts: Facts, current: Manifest | None
+) -> Manifest:
+    manifest = _manifest(summaries, plan, facts, current if plan.build else None)
+    return with_summaries(manifest, current, plan)
 
 
 def _manifest(
@@ -147,9 +135,7 @@ def _manifest(
     if (written := sum(shard.records for shard in new)) != tally.counts.records:
         what = f"the shards hold {written} records, and {tally.counts.records} were made"
         raise CorpusmillError(what, "Nothing was published. Run the build again.")
-    inputs = with_digests(plan.inputs(), tally.digests)
-    if not plan.large:
-        check_inputs(inputs)
+    inputs = with_digests(plan.inputs(), chain.from_iterable(map(unpacked, tally.digests)))
 
     shards = [*(base.shards if base else ()), *new]
     shards.sort(key=lambda each: (plan.splits.index(each.split), len(each.name), each.name))

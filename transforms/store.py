@@ -20,5 +20,4 @@ class Store(PlanTransform):
         rewritten = [chunks.pipeline | RewriteDataset(plan)] if plan.removing else []
         known = chunks, blocks, summaries, *rewritten
         ledger = [known | WriteLedger(plan)] if plan.ledger else []
-        spent = [blocks] if plan.large else []
-        return (chunks, summaries, shards, *spent, *ledger, *rewritten) | Publish(plan, facts)
+        return (chunks, summaries, shards, blocks, *ledger, *rewritten) | Publish(plan, facts)

@@ -13,7 +13,7 @@ from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.row_keys import with_continued
 from corpusmill.transforms.engine.rows import prepare_rows
 from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform, Stage, report
-from corpusmill.transforms.inputs.digests import opening_digest, partial_digests
+from corpusmill.transforms.inputs.digests import opening_digest, packed, partial_digests
 from corpusmill.transforms.read import READING
 from corpusmill.transforms.readers.opening import open_batches
 
@@ -86,8 +86,8 @@ class TokenizeFn(Stage):
                 openings.append(opening_digest(file, source))
         last = writer.write(name, turn)
         last.lines = source.lines
-        last.digests = partial_digests(part.inputs, part.start, part.stop, part.lane, part.lanes)
-        last.digests += openings
+        ranges = partial_digests(part.inputs, part.start, part.stop, part.lane, part.lanes)
+        last.digests = packed(ranges + openings)
         last.libraries = sorted(libraries)
         events.advance(self.work, READING, part.size - shown)
         yield last

@@ -16,7 +16,15 @@ from typing import TypeVar
 from corpusmill import storage
 from corpusmill.dataset.dataset import read_manifest
 from corpusmill.dataset.folder import clear_old_work, locked, refuse_foreign, work_folder
-from corpusmill.dataset.pending import AFRESH, Move, Pending, UnfinishableError, last_build
+from corpusmill.dataset.pending import (
+    AFRESH,
+    Move,
+    Pending,
+    UnfinishableError,
+    last_build,
+    last_published,
+    published_builds,
+)
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import MANIFEST, PENDING, WORK, Manifest, StoredFile
 from corpusmill.storage.store import tries
@@ -41,15 +49,15 @@ class Session:
 
     def update(self, manifest: Manifest) -> None:
         """Replaces the manifest by one that has the same builds and files."""
-        current, version = _versioned_manifest(self.folder)
-        same = last_build(current) == last_build(manifest)
+        current, version = last_published(self.folder)
+        same = current == last_build(manifest)
         if not (same and _write_if(self.folder, MANIFEST, manifest.to_bytes(), version, current)):
             raise _rival_won(self.folder)
 
     def outcome(self) -> Manifest | None:
         """The manifest as the command's own build left it; None while nobody has published."""
         pending, current = Pending.read(self.folder)[0], read_manifest(self.folder)
-        latest = pending.manifest if pending and pending.is_due(current) else current
+        latest = pending.manifest if pending and pending.is_due(last_build(current)) else current
         if last_build(latest) == last_build(self.previous):
             return None
         for manifest in filter(None, (current, latest)):
@@ -131,23 +139,21 @@ def decide(
     *,
     adding: bool,
 ) -> None:
-    """The first step of `commit`. A large job's workers then share `move_in`, and it concludes."""
+    """The first step of `commit`. A build's workers then share `move_in`, and it concludes."""
     spent, version = Pending.read(folder)
     current = read_manifest(folder)
-    if last_build(current) == after and not (spent and spent.is_due(current)):
+    if last_build(current) == after and not (spent and spent.is_due(after)):
         work = work_folder(folder, after)
         pending = _plan(folder, current, make(current), f"{work}/{run}", adding)
         if not (strict := storage.heeds_conditions(storage.join(work, "probe"))):
             pending.manifest.builds[-1].notices.append(_NO_CONDITIONS)
-        data = pending.model_dump_json(by_alias=True).encode()
-        if _write_if(folder, PENDING, data, version, current) and not strict:
+        if _write_if(folder, PENDING, pending.to_bytes(), version, after) and not strict:
             time.sleep(SETTLING)
 
 
 def conclude(folder: str, launch: str, *, moved: bool = False) -> None:
     finish_publish(folder, moved=launch if moved else None)
-    current = read_manifest(folder)
-    if not current or launch not in [build.id for build in current.builds]:
+    if launch not in published_builds(folder)[0]:
         raise _rival_won(folder)
 
 
@@ -179,16 +185,17 @@ def finish_publish(folder: str, *, moved: str | None = None) -> bool:
     pending, _ = Pending.read(folder)
     if pending is None:
         return False
-    current, version = _versioned_manifest(folder)
+    current, version = last_published(folder)
     if due := pending.is_due(current):
         if last_build(pending.manifest) != moved:
-            move_in(folder, pending.staged(folder), pending.to_move(), last_build(current))
+            move_in(folder, pending.staged(folder), pending.to_move(), current)
         data = pending.manifest.to_bytes()
         refused = "The store refuses to replace this file, though no other build has"
         for _ in tries(storage.join(folder, MANIFEST), refused):
             if not pending.is_due(current) or _write_if(folder, MANIFEST, data, version, current):
                 break
-            current, version = _versioned_manifest(folder)
+            current, version = last_published(folder)
+    del pending  # `_tidy` reads it again, and it may be large
     with contextlib.suppress(OSError):  # `writing` tries again, and tells the user
         _tidy(folder)
     return due
@@ -213,14 +220,14 @@ def move_in(folder: str, staged: str, moves: Iterable[Move], after: str | None) 
     try:
         _each(folder, move, moves)
     except (UnfinishableError, OSError):
-        if last_build(read_manifest(folder)) == after:  # or else another process has finished it
+        if last_published(folder)[0] == after:  # or else another process has finished it
             raise
 
 
 def _tidy(folder: str) -> None:
     """Removes what the last publish replaced, the work behind it, and then its pending manifest."""
     path = storage.join(folder, PENDING)
-    (pending, version), current = Pending.read(folder), read_manifest(folder)
+    (pending, version), current = Pending.read(folder), last_published(folder)[0]
     if pending and pending.is_due(current):
         return
     if pending and pending.is_placed(current):
@@ -242,7 +249,7 @@ def _abandon(folder: str) -> None:
     with contextlib.suppress(UnfinishableError):
         pending, version = Pending.read(folder)
         old = {file.name: file for file in current.stored()} if current else {}
-        moves = pending.moves if pending and pending.is_due(current) else []
+        moves = pending.moves if pending and pending.is_due(last_build(current)) else []
         moved = [name for name in moves if not (name in old and _holds(folder, old[name]))]
         storage.delete(storage.join(folder, name) for name in moved)
     storage.delete_if(path, version)
@@ -256,13 +263,8 @@ def _holds(folder: str, file: StoredFile) -> bool:
         return False
 
 
-def _versioned_manifest(folder: str) -> tuple[Manifest | None, str]:
-    data, version = storage.read_versioned(path := storage.join(folder, MANIFEST))
-    return None if data is None else Manifest.from_bytes(data, path), version
-
-
-def _write_if(folder: str, name: str, data: bytes, version: str, old: Manifest | None) -> bool:
-    scratch = work_folder(folder, last_build(old))  # a kill leaves no temporary file in the dataset
+def _write_if(folder: str, name: str, data: bytes, version: str, after: str | None) -> bool:
+    scratch = work_folder(folder, after)  # a kill leaves no temporary file in the dataset
     return storage.write_if(storage.join(folder, name), data, version, scratch=scratch)
 
 

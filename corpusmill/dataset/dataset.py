@@ -9,7 +9,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Self
 
 from corpusmill import storage
-from corpusmill.dataset.pending import Pending
+from corpusmill.dataset.pending import Pending, last_build
 from corpusmill.dataset.watch import Watch
 from corpusmill.schemas.errors import DataError, UsageError, suggest
 from corpusmill.schemas.manifest import (
@@ -78,7 +78,7 @@ class Dataset:
         """
         pending, old = Pending.read(folder)[0], read_manifest(folder)
         names = frozenset([*pending.moves, *pending.stale] if pending else ())
-        if not (pending and pending.is_due(old)):
+        if not (pending and pending.is_due(last_build(old))):
             return cls(folder, old, None, names) if old else None
         staying = set(pending.manifest.stored())
         changing = [file for file in old.stored() if file not in staying] if old else []

@@ -9,8 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from corpusmill import storage
-from corpusmill.dataset.dataset import read_manifest
-from corpusmill.dataset.pending import last_build
+from corpusmill.dataset.pending import last_published
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import REJECTS, WORK, Manifest
 
@@ -95,7 +94,7 @@ def clear_old_work(folder: str) -> None:
     root = storage.join(folder, WORK, "")
     # In this order: a work folder that is listed, and is not the live one, never will be.
     paths = [info.path for info in storage.list_files(root)]
-    live = work_folder(folder, last_build(read_manifest(folder)))
+    live = work_folder(folder, last_published(folder)[0])
     old = (path for path in paths if not path.startswith(live))
     storage.delete(path for path in old if _OURS.fullmatch(path.removeprefix(root)))
     for path, _, _ in () if storage.is_remote(root) else os.walk(root, topdown=False):

@@ -1,13 +1,16 @@
 """The pending manifest: a publish that is decided, and whose files may not all be in place."""
 
-from typing import Self
+import contextlib
+from typing import Annotated, Self
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from corpusmill import storage
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import (
     FORMAT_VERSION,
+    MANIFEST,
     PENDING,
     WORK,
     Inside,
@@ -44,18 +47,22 @@ class Pending(BaseModel):
             pending = cls.model_validate_json(data)
         except ValidationError:
             raise UnfinishableError("the pending manifest is damaged", AFRESH, file=path) from None
-        if pending.manifest.format_version > FORMAT_VERSION or unknown_keys(pending, data):
+        unknown = data != pending.to_bytes() and unknown_keys(pending, data)
+        if pending.manifest.format_version > FORMAT_VERSION or unknown:
             what = "a later corpusmill was stopped while publishing here"
             raise DataError(what, "Upgrade corpusmill, and run the build again.", file=folder)
         return pending, version
 
-    def is_placed(self, current: Manifest | None) -> bool:
-        """Whether it is the folder's manifest already, and only tidying is left."""
-        return last_build(current) == last_build(self.manifest)
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(by_alias=True).encode()
 
-    def is_due(self, current: Manifest | None) -> bool:
-        """Whether it is to replace that manifest. One that was written too late never is."""
-        follows = "after" not in self.model_fields_set or self.after == last_build(current)
+    def is_placed(self, current: str | None) -> bool:
+        """Whether `current`, the folder's last build, is its own, and only tidying is left."""
+        return current == last_build(self.manifest)
+
+    def is_due(self, current: str | None) -> bool:
+        """Whether it is to follow that build. One that was written too late never is."""
+        follows = "after" not in self.model_fields_set or self.after == current
         return follows and not self.is_placed(current)
 
     def to_move(self) -> list[Move]:
@@ -68,3 +75,33 @@ class Pending(BaseModel):
 
 def last_build(manifest: Manifest | None) -> str | None:
     return manifest.builds[-1].id if manifest else None
+
+
+class _Build(msgspec.Struct):
+    id: str
+
+
+class _Builds(msgspec.Struct):
+    format_version: int
+    builds: Annotated[list[_Build], msgspec.Meta(min_length=1)]
+
+
+def published_builds(folder: str) -> tuple[list[str], str]:
+    """The ids of the builds in a folder's manifest, and that file's version.
+
+    The rest is not parsed, since it has an entry for every input file.
+    """
+    data, version = storage.read_versioned(path := storage.join(folder, MANIFEST))
+    if data is None:
+        return [], version
+    with contextlib.suppress(msgspec.DecodeError):
+        if (found := msgspec.json.decode(data, type=_Builds)).format_version <= FORMAT_VERSION:
+            return [build.id for build in found.builds], version
+    return [
+        build.id for build in Manifest.from_bytes(data, path).builds
+    ], version  # names the fault
+
+
+def last_published(folder: str) -> tuple[str | None, str]:
+    builds, version = published_builds(folder)
+    return builds[-1] if builds else None, version

@@ -37,7 +37,7 @@ def divide_stream(chunks: Sequence[Chunk], split: str, cut: Cut) -> Iterator[Blo
     placed, ends, before, uncounted = [], [], Extent(), Counts()
     for chunk in chunks:
         if split in chunk.extents:
-            placed.append((replace(chunk, extents={}, counts=uncounted, digests=[]), before))
+            placed.append((replace(chunk, extents={}, counts=uncounted, digests=b""), before))
             before += chunk.extents[split]
             ends.append(before.weight)
     total = before.weight

@@ -28,7 +28,6 @@ from corpusmill.transforms.engine.rows import (
     origins_of,
     own_columns,
 )
-from corpusmill.transforms.inputs.digests import PartialDigest
 from corpusmill.transforms.readers.batch import BATCH_BYTES
 from corpusmill.transforms.recipes.recipe import Kit, Recipe
 
@@ -91,7 +90,7 @@ class Chunk(msgspec.Struct):
     rejects: int = 0
     size: int = 0
     checksum: int = 0
-    digests: list[PartialDigest] = []  # its part's, on the part's last chunk
+    digests: bytes = b""  # those of its part's files, `packed`, on the part's last chunk
     lines: int = 0  # likewise
     libraries: list[str] = []  # likewise: those that made its part's text
     part: int = 0

@@ -13,6 +13,8 @@ from corpusmill.storage import credentials
 if TYPE_CHECKING:
     from corpusmill.transforms.engine.plan import Plan
 
+Work = Callable[..., Iterable[Any]]  # an element and some arguments in; elements out
+
 
 class PlanTransform(beam.PTransform):
     """A part of a job's graph that needs only the plan."""
@@ -28,7 +30,7 @@ class Stage(beam.DoFn):
     A runner may call `run` twice for an element, and keeps no order among elements.
     """
 
-    run: Callable[..., Iterable[Any]]  # an element and the side inputs in; elements out
+    run: Work  # its arguments are the side inputs
 
     def __init__(self, work: str) -> None:
         self.work = work
@@ -67,13 +69,18 @@ class Stage(beam.DoFn):
 class Apply(beam.ParDo):
     """`function(element, *arguments)` as a stage of its name. An argument may be a side input."""
 
-    def __init__(self, work: str, function: Callable[..., Iterable[Any]], *arguments: Any) -> None:
+    def __init__(self, work: str, function: Work, *arguments: Any) -> None:
         super().__init__(_Function(work, function), *arguments)
-        self.label = "".join(map(str.title, function.__name__.split("_")))
+        self.label = label_of(function)
+
+
+def label_of(function: Work) -> str:
+    """The name of a function's step in a runner's console: `plan_parts` gives PlanParts."""
+    return "".join(map(str.title, function.__name__.split("_")))
 
 
 class _Function(Stage):
-    def __init__(self, work: str, function: Callable[..., Iterable[Any]]) -> None:
+    def __init__(self, work: str, function: Work) -> None:
         super().__init__(work)
         self.run = function
 
@@ -100,7 +107,7 @@ def _values(group: tuple[int, Iterable[Any]]) -> Any:
 
 
 def batches(items: list[Any], size: int = 250) -> Iterator[list[Any]]:
-    """At least one, so that what waits for them runs."""
+    """Gives at least one batch, since Beam skips a stage whose input is empty."""
     return (items[start : start + size] for start in range(0, len(items) or 1, size))
 
 

@@ -17,7 +17,6 @@ from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.files import load
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.rows import Reject
-from corpusmill.transforms.inputs.digests import PartialDigest
 from corpusmill.transforms.readers.helpers.bookkeeping import has_rows
 from corpusmill.transforms.recipes.recipe import Kit
 
@@ -49,7 +48,7 @@ class Tally:
     """The summary of a build's rows, and then of its records too."""
 
     counts: Counts = field(default_factory=Counts)
-    digests: list[PartialDigest] = field(default_factory=list)
+    digests: list[bytes] = field(default_factory=list)  # packed
     longest: dict[str, int] = field(default_factory=dict)
     starts: dict[str, list[int]] = field(default_factory=dict)
     libraries: set[str] = field(default_factory=set)
@@ -60,7 +59,7 @@ class Tally:
         weight, rows = 0, Counter[str]()
         for chunk in sorted(chunks, key=lambda chunk: chunk.number):
             self.counts += chunk.counts
-            self.digests += chunk.digests
+            self.digests += [chunk.digests] if chunk.digests else []
             self.libraries.update(chunk.libraries)
             self.bad_chunks += [chunk] if chunk.rejects else []
             weight += sum(extent.weight for extent in chunk.extents.values())

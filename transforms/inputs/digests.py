@@ -1,10 +1,12 @@
 """Workers compute the digests of the inputs range by range, and Publish adds them up."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import msgspec
 import xxhash
 
 from corpusmill import storage
@@ -26,6 +28,15 @@ class PartialDigest(NamedTuple):
     unpacked: str | None = None
 
 
+def packed(partials: list[PartialDigest]) -> bytes:
+    """They cross every stage with their chunk, and a part may have hundreds of files."""
+    return zlib.compress(msgspec.json.encode(partials), 1)
+
+
+def unpacked(data: bytes) -> list[PartialDigest]:
+    return msgspec.json.decode(zlib.decompress(data), type=list[PartialDigest])
+
+
 def opening_digest(file: Input, source: Source) -> PartialDigest:
     """What a reader learnt of a file that it read from its start."""
     return PartialDigest(
@@ -42,7 +53,7 @@ def partial_digests(
         for file in each.files:
             offsets = range(0, max(file.bytes, 1) if stop is None else stop, RANGE_BYTES)
             offsets = offsets[-(-start // RANGE_BYTES) :][lane::lanes]
-            total = sum(_hash_range(file.path, offset) for offset in offsets)
+            total = sum(_hash_range(file, offset) for offset in offsets)
             found.append(PartialDigest((*each.identity, file.path), len(offsets), f"{total:x}"))
     return found
 
@@ -52,11 +63,11 @@ def with_digests(inputs: Sequence[Input], partials: Iterable[PartialDigest]) -> 
     ranges: Counter[tuple[str, ...]] = Counter()
     totals: Counter[tuple[str, ...]] = Counter()
     openings = {}
-    for key, count, total, head, unpacked in partials:
-        if head:
-            openings[tuple(key)] = {"head": head, "unpacked": unpacked}
-        ranges[tuple(key)] += count
-        totals[tuple(key)] += int(total, 16)
+    for each in partials:
+        if each.head:
+            openings[each.file] = {"head": each.head, "unpacked": each.unpacked}
+        ranges[each.file] += each.ranges
+        totals[each.file] += int(each.total, 16)
 
     def completed(file: Input, identity: tuple[str, ...]) -> Input:
         key = (*identity, file.path)
@@ -88,6 +99,6 @@ def _count_ranges(file: Input) -> int:
     return max(1, -(-file.bytes // RANGE_BYTES))
 
 
-def _hash_range(path: str, offset: int) -> int:
-    data = storage.read_bytes(path, offset, RANGE_BYTES)
+def _hash_range(file: Input, offset: int) -> int:
+    data = storage.read_bytes(file.path, offset, min(RANGE_BYTES, file.bytes - offset))
     return xxhash.xxh3_128_intdigest(data, seed=offset // RANGE_BYTES)

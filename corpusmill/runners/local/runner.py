@@ -8,6 +8,7 @@ import contextlib
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
+from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,8 @@ class LocalRun:
         self._name = uuid.uuid4().bytes
         # With no type checks, Beam does not read the bytecode of every step.
         options = PipelineOptions([*flags, "--no_pipeline_type_check"], save_main_session=False)
+        # Each step asks for views of them, and each new view builds a parser of arguments.
+        vars(options)["view_as"] = cache(options.view_as)
         direct = options.view_as(DirectOptions)
         direct.direct_num_workers, direct.direct_running_mode = len(workers) or 1, "own"
         runner = FnApiRunner(_Processes(self._name) if workers else None)
