@@ -12,7 +12,9 @@ from corpusmill.transforms.readers.helpers.content import Content
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
 from corpusmill.transforms.readers.reader import Reader
 from corpusmill.transforms.recipes.block import Block, Placement
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers.helpers.detokenize import Detokenizer
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer, TokenizerOptions
 

@@ -21,7 +21,7 @@ from corpusmill.schemas.wording import some
 from corpusmill.transforms.engine.materials import Materials
 from corpusmill.transforms.readers.reader import reader_fields
 from corpusmill.transforms.recipes import recipe_class
-from corpusmill.transforms.recipes.recipe import LIKE
+from corpusmill.transforms.recipes.kit import LIKE
 from corpusmill.transforms.tokenizers.helpers.special import SIDES
 
 _OVERWRITE = "Add --overwrite to build it afresh, or give -o another folder."

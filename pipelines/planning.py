@@ -23,9 +23,10 @@ from corpusmill.transforms.engine.facts import needs_vocabulary
 from corpusmill.transforms.engine.files import digest
 from corpusmill.transforms.engine.interleaving import check_alike
 from corpusmill.transforms.engine.materials import Materials, fetch_materials, modules_of
+from corpusmill.transforms.engine.origins import own_columns
 from corpusmill.transforms.engine.parts import Part
 from corpusmill.transforms.engine.plan import PART_SIZE, Plan
-from corpusmill.transforms.engine.rows import own_columns, prepare_rows
+from corpusmill.transforms.engine.rows import prepare_rows
 from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.inputs import list_inputs, text_size
 from corpusmill.transforms.readers.batch import Reading
@@ -33,7 +34,7 @@ from corpusmill.transforms.readers.helpers.columns import fold, is_number
 from corpusmill.transforms.readers.helpers.partitions import integer_partitions
 from corpusmill.transforms.readers.opening import PATH, open_batches
 from corpusmill.transforms.readers.reader import READERS
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.tokenizers import TOKENIZERS
 
 # Past this much input, larger parts keep the plan small.

@@ -29,13 +29,14 @@ from corpusmill.schemas.tfrecord.framing import frame
 from corpusmill.schemas.tfrecord.scanning import read_payloads
 from corpusmill.transforms.engine.facts import Survey, settle_surveys
 from corpusmill.transforms.engine.interleaving import check_alike
+from corpusmill.transforms.engine.origins import DETAIL, FATE, FILE, LINE, own_columns
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rows import DETAIL, FATE, FILE, LINE, own_columns, prepare_rows
+from corpusmill.transforms.engine.rows import prepare_rows
 from corpusmill.transforms.engine.sampling import targets
 from corpusmill.transforms.engine.shaping import Shaper
 from corpusmill.transforms.readers.batch import Batch, Source
 from corpusmill.transforms.readers.opening import open_batches
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 _SAMPLE_BYTES, _MOST_FILES, _MOST_BATCHES = 4 << 20, 200, 4
 _COUNTING_SECONDS = 1.0

@@ -10,7 +10,7 @@ from corpusmill.schemas.manifest import Input
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.step import CorpusStep
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 _AMPLE = 100  # times the input; with that much free, nothing is sampled
 _SURELY = 0.8  # of an estimate

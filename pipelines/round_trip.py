@@ -31,8 +31,8 @@ from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.opening import open_batches
 from corpusmill.transforms.recipes.helpers.sequences import UNTRAINED
+from corpusmill.transforms.recipes.optional.decoding import MORE
 from corpusmill.transforms.recipes.preference import TIE
-from corpusmill.transforms.recipes.recipe import MORE
 from corpusmill.transforms.steps import STEPS
 
 _STAGE = "Comparing"

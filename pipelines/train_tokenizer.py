@@ -31,7 +31,8 @@ from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.word_counts import PATTERNS, RESULT, Counted
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 TOKENIZER = "tokenizer.json"
 # The options of a build that mean something here.

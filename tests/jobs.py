@@ -14,7 +14,7 @@ from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines import build as building
 from corpusmill.pipelines.job import Job
 from corpusmill.schemas.example.parsing import parse_records
-from corpusmill.transforms.recipes.recipe import MORE, Span
+from corpusmill.transforms.recipes.optional.decoding import MORE, Span
 from tests import loop_runner
 
 

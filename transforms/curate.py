@@ -13,11 +13,9 @@ from corpusmill.transforms.engine.checkpoint import CheckpointedTransform
 from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.exchange import Exchange
 from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.prepared import Prepared
 from corpusmill.transforms.engine.restaging import restaged, with_edits, without_rows
-from corpusmill.transforms.engine.rows import (
-    Prepared,
-    resume_rows,
-)
+from corpusmill.transforms.engine.resuming import resume_rows
 from corpusmill.transforms.engine.stage import Apply, Gather, Stage
 from corpusmill.transforms.engine.step import CorpusStep, Drops
 

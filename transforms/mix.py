@@ -14,12 +14,13 @@ from corpusmill.schemas.counts import NOT_SAMPLED, REPEATED_ROWS, REPEATED_TOKEN
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.engine.chunks import Chunk, ChunkWriter
 from corpusmill.transforms.engine.interleaving import Window, divide_windows, load_window
+from corpusmill.transforms.engine.origins import own_columns
 from corpusmill.transforms.engine.plan import Plan
+from corpusmill.transforms.engine.prepared import Prepared
 from corpusmill.transforms.engine.restaging import without_rows
-from corpusmill.transforms.engine.rows import ROW, Prepared, own_columns
 from corpusmill.transforms.engine.sampling import Draw, bands_of, draws, histogram, targets
 from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
-from corpusmill.transforms.engine.step import Drops
+from corpusmill.transforms.engine.step import ROW, Drops
 
 _TABLE_BYTES = 1 << 19
 Measured = tuple[Chunk, np.ndarray]  # with its histogram

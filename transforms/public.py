@@ -22,9 +22,10 @@ from corpusmill.storage import credentials
 from corpusmill.transforms import readers
 from corpusmill.transforms.engine.facts import Survey, needs_vocabulary, settle_surveys
 from corpusmill.transforms.engine.materials import fetch_materials
+from corpusmill.transforms.engine.origins import own_columns
 from corpusmill.transforms.engine.parts import Part, divide_inputs
 from corpusmill.transforms.engine.plan import PART_SIZE, Plan
-from corpusmill.transforms.engine.rows import own_columns, prepare_rows
+from corpusmill.transforms.engine.rows import prepare_rows
 from corpusmill.transforms.engine.shaping import Shaper
 from corpusmill.transforms.engine.stage import report
 from corpusmill.transforms.inputs import list_inputs
@@ -34,7 +35,7 @@ from corpusmill.transforms.readers.derived import to_json
 from corpusmill.transforms.readers.helpers.columns import fold, wanted
 from corpusmill.transforms.readers.opening import open_batches
 from corpusmill.transforms.recipes import recipe_class
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 ROWS = "the pipeline's rows"
 _kits: dict[str, Kit] = {}  # so that a process loads a tokenizer once

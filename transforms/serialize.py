@@ -17,7 +17,7 @@ from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.source_counts import block_sources
 from corpusmill.transforms.engine.stage import Apply, Gather, Stage, report
 from corpusmill.transforms.engine.tally import BlockSummary, Facts
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 ENCODING = "Encoding"
 Serialized = tuple[StagedBlock, BlockSummary]

@@ -25,7 +25,8 @@ from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.containers import TFRECORD
 
 if TYPE_CHECKING:
-    from corpusmill.transforms.recipes.recipe import Kit, Recipe
+    from corpusmill.transforms.recipes.kit import Kit
+    from corpusmill.transforms.recipes.recipe import Recipe
 
 RESTORE = "Restore it from a copy, or build the dataset again."
 
@@ -146,15 +147,13 @@ class Dataset:
 
     @cached_property
     def recipe(self) -> "Recipe":
-        from corpusmill.transforms.recipes import recipe_class
+        from corpusmill.transforms.recipes import recipe_of
 
-        job = self.manifest.job
-        kind = recipe_class(self.manifest.recipe, keeping=bool(job.get("keep")))
-        return kind.checked({name: job[name] for name in kind.model_fields if name in job})
+        return recipe_of(self.manifest.recipe, self.manifest.job)
 
     @cached_property
     def kit(self) -> "Kit":
-        from corpusmill.transforms.recipes.recipe import Kit
+        from corpusmill.transforms.recipes.kit import Kit
 
         manifest = self.manifest
         splits, document = tuple(manifest.splits), manifest.job.get("document", "file")

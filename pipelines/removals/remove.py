@@ -34,7 +34,7 @@ from corpusmill.schemas.removals import Name, Removals, hash_names
 from corpusmill.schemas.wording import counted, plural, some
 from corpusmill.transforms.engine.materials import modules_of
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rows import Reject
+from corpusmill.transforms.engine.prepared import Reject
 
 _SOUGHT_IDS = 1000  # in rejects.jsonl
 _LISTED_COPIES = 20

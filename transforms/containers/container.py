@@ -18,7 +18,8 @@ from corpusmill.schemas.schema import Records, Schema
 
 if TYPE_CHECKING:
     from corpusmill.dataset.record_file import RecordFile
-    from corpusmill.transforms.recipes.recipe import Kit, Recipe
+    from corpusmill.transforms.recipes.kit import Kit
+    from corpusmill.transforms.recipes.recipe import Recipe
 
 RESTORE = "Restore it from a copy, or build the dataset again. `corpusmill verify` checks it all."
 REMOTE_THREADS = 16

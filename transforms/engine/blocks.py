@@ -11,11 +11,11 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
 from corpusmill.transforms.engine.chunks import Chunk, Extent
 from corpusmill.transforms.engine.files import digest
+from corpusmill.transforms.engine.origins import FILE, own_columns
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rows import FILE, own_columns
 from corpusmill.transforms.engine.shaping import Shaper, random_for
 from corpusmill.transforms.recipes.block import Block, Cut
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 
 @dataclass(frozen=True, slots=True)

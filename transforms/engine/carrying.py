@@ -13,7 +13,8 @@ from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.derived import json_batch, to_json
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
 from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 _ROW, _ABOUT = "row", b"corpusmill.batch"
 _TRAITS = "form", "listed", "plain", "member", "subfolder", "split", "delimiter", "annotations"

@@ -18,18 +18,12 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.engine.facts import Survey
-from corpusmill.transforms.engine.rows import (
-    FILE,
-    LINE,
-    ROW,
-    SPLIT,
-    Prepared,
-    Reject,
-    origins_of,
-    own_columns,
-)
+from corpusmill.transforms.engine.origins import FILE, LINE, SPLIT, origins_of, own_columns
+from corpusmill.transforms.engine.prepared import Prepared, Reject
+from corpusmill.transforms.engine.step import ROW
 from corpusmill.transforms.readers.batch import BATCH_BYTES
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 _LENGTH = struct.Struct("<Q")
 Place = tuple[int, int]  # an offset and a length

@@ -9,17 +9,8 @@ from corpusmill.schemas import ledger, lists
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.engine.chunks import Chunk
-from corpusmill.transforms.engine.rows import (
-    DETAIL,
-    FATE,
-    FILE,
-    HASHES,
-    ID,
-    LINE,
-    ROW,
-    SPLIT,
-    TWIN,
-)
+from corpusmill.transforms.engine.origins import DETAIL, FATE, FILE, HASHES, ID, LINE, SPLIT, TWIN
+from corpusmill.transforms.engine.step import ROW
 
 Fates = dict[str, list[int]]  # the rows that a block dropped, by reason
 _NAMES = {ROW: "row", FILE: "file", LINE: "line", ID: "id"} | dict(

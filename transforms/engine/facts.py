@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.manifest import is_train
-from corpusmill.transforms.recipes.recipe import LIKE, Kit, Recipe
+from corpusmill.transforms.recipes.kit import LIKE, Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers import VOCABULARY
 
 

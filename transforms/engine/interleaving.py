@@ -16,7 +16,8 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.engine.chunks import Chunk
-from corpusmill.transforms.engine.rows import COPY, FILE, LINE, ROW, SOURCE, own_columns
+from corpusmill.transforms.engine.origins import COPY, FILE, LINE, SOURCE, own_columns
+from corpusmill.transforms.engine.step import ROW
 from corpusmill.transforms.recipes.recipe import Recipe
 
 

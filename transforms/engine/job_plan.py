@@ -19,7 +19,8 @@ from corpusmill.transforms.engine.step import CorpusStep, RowStep, Step, phases_
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.derived import select
 from corpusmill.transforms.recipes.block import Cut
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from corpusmill.schemas.manifest import TokenizerSpec
 from corpusmill.transforms.engine.files import digest
 from corpusmill.transforms.engine.step import Step
 from corpusmill.transforms.readers.helpers.encoding import decode_side_file
-from corpusmill.transforms.recipes.recipe import LIKE, Recipe
+from corpusmill.transforms.recipes.kit import lent_facts
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers import VOCABULARY, fetch_tokenizer, is_hub_name
 
 
@@ -68,9 +69,8 @@ def _lent(dataset: Dataset, files: dict[str, bytes], code: dict[str, str]) -> Ma
     manifest = dataset.manifest
     names = (name for name in (*manifest.sources, VOCABULARY) if name in dataset.assets)
     assets = {name: dataset.assets[name] for name in names} | files
-    facts = {name: fact for name, fact in manifest.facts.items() if name != "kept"}
-    code = code | {"--like": digest(facts.get("labels"))}
-    return Materials(manifest.tokenizer, assets, code, facts | {LIKE: True})
+    code = code | {"--like": digest(manifest.facts.get("labels"))}
+    return Materials(manifest.tokenizer, assets, code, lent_facts(manifest.facts))
 
 
 def modules_of(recipe: Recipe, steps: Sequence[Step]) -> list[str]:

@@ -17,7 +17,7 @@ from corpusmill.schemas.removals import Removals
 from corpusmill.transforms.engine.destination import Destination
 from corpusmill.transforms.engine.files import Digesting, load, save
 from corpusmill.transforms.engine.job_plan import JobPlan
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 PART_SIZE = 8 << 20
 LARGE_PARTS, LARGE_BYTES = 32, 128 << 10  # a large job has more than both

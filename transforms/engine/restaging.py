@@ -10,18 +10,11 @@ from msgspec.structs import replace
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.engine.chunks import Chunk, ChunkWriter
+from corpusmill.transforms.engine.origins import FILE, LINE, dropped_table, origins_of, own_columns
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rows import (
-    FILE,
-    LINE,
-    ROW,
-    Prepared,
-    dropped_table,
-    origins_of,
-    own_columns,
-)
+from corpusmill.transforms.engine.prepared import Prepared
 from corpusmill.transforms.engine.stage import report
-from corpusmill.transforms.engine.step import ANNOTATION, Drops
+from corpusmill.transforms.engine.step import ANNOTATION, ROW, Drops
 
 _SIDES: tuple[Any, ...] = "left", "right"
 

@@ -8,13 +8,15 @@ import pyarrow as pa
 
 from corpusmill.dataset.arrays import as_rows
 from corpusmill.dataset.dataset import Dataset
-from corpusmill.schemas import lists, tensors
+from corpusmill.schemas import tensors
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.schema import Feature
+from corpusmill.transforms.engine.shaping import numericalized
 from corpusmill.transforms.readers.derived import json_batch, to_json
-from corpusmill.transforms.recipes import recipe_class
+from corpusmill.transforms.recipes import recipe_of
 from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import LIKE, SOURCE_ROW
+from corpusmill.transforms.recipes.contract import SOURCE_ROW
+from corpusmill.transforms.recipes.kit import lent_facts
 
 _ITEMS = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
 
@@ -23,13 +25,10 @@ class Encoder:
     """The job's steps are not run, and a row that would be packed with others stands alone."""
 
     def __init__(self, dataset: Dataset) -> None:
-        kind, job = recipe_class(dataset.manifest.recipe), dataset.manifest.job
-        options = {name: job[name] for name in kind.model_fields if name in job}
-        self._recipe = kind.checked(options)
-        if "packing" in options:
-            self._recipe = kind.model_construct(None, **dict(self._recipe) | {"packing": "none"})
-        facts = {name: x for name, x in dataset.manifest.facts.items() if name != "kept"}
-        self._kit = dataset.kit.knowing(facts | {LIKE: True}, dict(dataset.assets))
+        recipe = recipe_of(dataset.manifest.recipe, dataset.manifest.job, keeping=False)
+        alone = {"packing": "none"} if "packing" in type(recipe).model_fields else {}
+        self._recipe = recipe.model_construct(None, **dict(recipe) | alone)
+        self._kit = dataset.kit.knowing(lent_facts(dataset.manifest.facts), dict(dataset.assets))
         self._selection = tensors.select(
             self._recipe.record_schema(self._kit), None, join_sparse=False
         )
@@ -46,9 +45,7 @@ class Encoder:
         rows = recipe.prepare(batch, kit)
         _refuse(batch.problems, list(batch.dropped.values()))
         rows = rows.drop_columns([SOURCE_ROW]) if SOURCE_ROW in rows.column_names else rows
-        for name in recipe.token_columns() if kit.spec and kit.tokenizer.splits_words else ():
-            ids = kit.tokenizer.numericalize(lists.whole(rows[name]))
-            rows = rows.set_column(rows.column_names.index(name), name, ids)
+        rows = numericalized(rows, recipe, kit)
         size, files = int(recipe.weights(rows).sum()), np.zeros(len(rows), np.int64)
         block = Block("train", [rows], self._random, size, files=files)
         made = [each for each in recipe.shape(block, kit) if len(next(iter(each.values())))]
@@ -73,11 +70,6 @@ def _refuse(problems: Mapping[int, Any], reasons: list[str]) -> None:
 def _as_parsed(records: Mapping[str, pa.Array], feature: Feature) -> pa.Array:
     kind = pa.large_list(_ITEMS[feature.kind])
     kind = pa.large_list(kind) if feature.sequence and feature.length != 1 else kind
-    column = records.get(feature.key)
-    return (
-        pa.nulls(1, kind)
-        if column is None
-        else column
-        if column.type == kind
-        else column.cast(kind)
-    )
+    if (column := records.get(feature.key)) is None:
+        return pa.nulls(1, kind)
+    return column if column.type == kind else column.cast(kind)

@@ -10,13 +10,25 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.counts import BAD_ROW, UNKNOWN
 from corpusmill.schemas.ledger import NO_PIECES, PIECE
 from corpusmill.schemas.schema import Records, Schema
-from corpusmill.transforms.engine.rows import COPY, FILE, LINE, ROW, SOURCE, Reject, own_columns
+from corpusmill.transforms.engine.origins import COPY, FILE, LINE, SOURCE, own_columns
+from corpusmill.transforms.engine.prepared import Reject
+from corpusmill.transforms.engine.step import ROW
 from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 
 def random_for(seed: int, split: str, block: int, purpose: int = 0) -> np.random.Generator:
     return np.random.default_rng([seed, xxhash.xxh3_64_intdigest(split.encode()), block, purpose])
+
+
+def numericalized(rows: pa.Table, recipe: Recipe, kit: Kit) -> pa.Table:
+    """The rows with ids in their token columns. Only a word splitter's are not ids already."""
+    for name in recipe.token_columns():
+        tokens = lists.whole(rows[name])
+        if (ids := kit.tokenizer.numericalize(tokens)) is not tokens:
+            rows = rows.set_column(rows.schema.get_field_index(name), name, ids)
+    return rows
 
 
 class Shaper:
@@ -42,14 +54,11 @@ class Shaper:
 
     def add(self, table: pa.Table, start: int, stop: int) -> None:
         """The rows from `start` to `stop` begin in this block, so it is the one to count them."""
-        rows = own_columns(table)
+        rows = numericalized(own_columns(table), self._recipe, self._kit)
         for name in self._recipe.token_columns():
-            tokenizer = self._kit.tokenizer
-            ids = tokenizer.numericalize(lists.whole(rows[name]))
-            rows = rows.set_column(rows.schema.get_field_index(name), name, ids)
-            if tokenizer.unk not in (None, tokenizer.eos):
-                self.block.unknown_id = tokenizer.unk
-                self._unknown += int(np.sum(lists.values(ids[start:stop]) == tokenizer.unk))
+            if (unknown := self._kit.tokenizer.unk) not in (None, self._kit.tokenizer.eos):
+                self.block.unknown_id = unknown
+                self._unknown += int(np.sum(lists.values(rows[name][start:stop]) == unknown))
         self.block.tables.append(rows)
         marks = (SOURCE, COPY) if SOURCE in table.schema.names else ()
         self.origins.append(table.select([FILE, LINE, ROW, *marks]))

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from corpusmill.schemas.counts import Counts, SourceCounts
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.engine.chunks import Chunk
+from corpusmill.transforms.engine.origins import SOURCE
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rows import SOURCE
 from corpusmill.transforms.engine.shaping import Shaper
 
 _ADVISED_EPOCHS, _TOLERANCE = 4, 0.01

@@ -13,7 +13,8 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.manifest import STATE
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 if TYPE_CHECKING:
     import apache_beam as beam

@@ -16,9 +16,9 @@ from corpusmill.schemas.wording import plural, some
 from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.files import load
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rows import Reject
+from corpusmill.transforms.engine.prepared import Reject
 from corpusmill.transforms.readers.helpers.bookkeeping import has_rows
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 
 @dataclass(frozen=True)

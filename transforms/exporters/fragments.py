@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.strings import as_strings, mask_of
-from corpusmill.transforms.recipes.recipe import MORE
+from corpusmill.transforms.recipes.optional.decoding import MORE
 
 _SHORTEST = 1 << 16
 

@@ -7,7 +7,7 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 from corpusmill.transforms.exporters.fragments import Fragment
-from corpusmill.transforms.recipes.recipe import MORE
+from corpusmill.transforms.recipes.optional.decoding import MORE
 
 
 class Lines(Exporter):

@@ -114,6 +114,10 @@ class Batch(ABC):
         for row in np.flatnonzero(rows).tolist():
             self.dropped.setdefault(row, reason)
 
+    def marked(self) -> list[int]:
+        """The rows that were rejected or dropped, in order."""
+        return sorted({*self.problems, *self.dropped})
+
     @abstractmethod
     def names(self) -> list[str]:
         """The top-level columns. With no header they are "1", "2" and so on."""

@@ -1,6 +1,7 @@
 """The recipes. A new one is one module and one line here."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from corpusmill.registry import Registry
 
@@ -34,3 +35,9 @@ def recipe_class(name: str, *, keeping: bool = False) -> "type[Recipe]":
 
         return with_keeping(kind)
     return kind
+
+
+def recipe_of(name: str, job: Mapping[str, Any], *, keeping: bool = True) -> "Recipe":
+    """The recipe that a manifest's `job` describes; with its kept columns, if `keeping`."""
+    kind = recipe_class(name, keeping=keeping and bool(job.get("keep")))
+    return kind.checked({key: job[key] for key in kind.model_fields if key in job})

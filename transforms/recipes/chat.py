@@ -27,7 +27,8 @@ from corpusmill.transforms.recipes.conversations.template import Turn
 from corpusmill.transforms.recipes.conversations.templated import Templated
 from corpusmill.transforms.recipes.helpers.packing import LOSS_MASK, Packer
 from corpusmill.transforms.recipes.helpers.sequences import Sequences, admit, tokens_admitted
-from corpusmill.transforms.recipes.recipe import Kit, Span, end_lines
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span, end_lines
 
 
 class Chat(Templated):

@@ -17,7 +17,8 @@ from corpusmill.schemas.schema import Records
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.helpers.columns import is_number, match
 from corpusmill.transforms.readers.helpers.table_batch import TableBatch
-from corpusmill.transforms.recipes.recipe import Kit, Span, end_lines
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span, end_lines
 from corpusmill.transforms.recipes.table import staging
 from corpusmill.transforms.recipes.table.choices import Choices
 from corpusmill.transforms.recipes.table.columns import Columns, root_of

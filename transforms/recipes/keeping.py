@@ -15,12 +15,13 @@ from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Placement
+from corpusmill.transforms.recipes.contract import SOURCE_ROW
 from corpusmill.transforms.recipes.helpers.row_batches import SIZE
-from corpusmill.transforms.recipes.recipe import SOURCE_ROW, Kit, Recipe, Span
+from corpusmill.transforms.recipes.kit import KEPT, Kit
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.recipes.table.column_types import check_features
 from corpusmill.transforms.recipes.table.columns import ROW, Columns, Names, root_of
-
-_FACTS = "kept"
 
 
 @cache
@@ -73,7 +74,7 @@ class Keeping(Recipe):
     def settle(self, surveys: Iterator[tuple[str, Any]], kit: Kit) -> dict[str, Any]:
         first, second = tee(surveys)
         kept = self._kept.settle(((split, both[1]) for split, both in first), _kit(kit))
-        return super().settle(((split, both[0]) for split, both in second), kit) | {_FACTS: kept}
+        return super().settle(((split, both[0]) for split, both in second), kit) | {KEPT: kept}
 
     def record_schema(self, kit: Kit) -> Schema:
         own: Schema = super().record_schema(kit)  # type: ignore[safe-super]
@@ -134,7 +135,7 @@ class Keeping(Recipe):
 
 
 def _kit(kit: Kit) -> Kit:
-    return Kit(facts=kit.facts.get(_FACTS, {}), splits=kit.splits)
+    return Kit(facts=kit.facts.get(KEPT, {}), splits=kit.splits)
 
 
 def _own(rows: pa.Table) -> pa.Table:

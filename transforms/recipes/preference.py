@@ -25,7 +25,8 @@ from corpusmill.transforms.recipes.conversations.templated import (
     Templated,
 )
 from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, Sequences, bare
-from corpusmill.transforms.recipes.recipe import Kit, Span
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span
 
 _FEATURES = _PROMPT, *_ANSWERS = ("prompt", "chosen", "rejected")
 TIE = "tie"  # the reason for dropping a pair whose answers are the same

@@ -26,7 +26,9 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     too_long_notices,
 )
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, misfit
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span, misfit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, Tokenizer, TokenizerOptions
 
 _SIDES = ("inputs", "targets")

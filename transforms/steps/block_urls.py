@@ -19,7 +19,7 @@ from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.opening import open_batches
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 _URL = "url"
 _UT1_FILES = "domains", "urls"

@@ -18,7 +18,7 @@ from corpusmill.schemas.manifest import KEYS
 from corpusmill.transforms.engine.buckets import Parcels, count_buckets, grouped
 from corpusmill.transforms.engine.step import CorpusStep, Drops
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.steps.helpers.ranks import NEW, ROW, TRAINED, leaks, ranks_of
 
 if TYPE_CHECKING:

@@ -21,7 +21,8 @@ from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.step import CorpusStep, Drops
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps.dedup import job_rows
 from corpusmill.transforms.steps.helpers.editing import RowTexts
 from corpusmill.transforms.steps.helpers.ranks import NEW, ROW, TRAINED, ranks_of

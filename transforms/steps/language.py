@@ -9,7 +9,8 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.derived import with_annotation
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps.helpers.languages import UNKNOWN, detect, iso_code, known_languages
 from corpusmill.transforms.steps.helpers.text_step import TextStep, drop_text
 

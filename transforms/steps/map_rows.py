@@ -15,7 +15,8 @@ from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.derived import with_rows
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 
 class MapRows(RowStep):

@@ -11,7 +11,7 @@ from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.derived import with_rows
 from corpusmill.transforms.readers.helpers import columns
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 
 class NestedRows(RowStep):

@@ -7,7 +7,8 @@ from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.derived import as_list, values_of, with_column
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps.helpers.expression import Expression
 
 

@@ -21,7 +21,8 @@ from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.step import CorpusStep, Drops
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 _ENTRY = np.dtype([("key", "<u8"), ("row", "<i8")])
 _SHIFTS, _DIGITS = (48, 32, 16, 0), 1 << 16

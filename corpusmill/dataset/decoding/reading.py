@@ -18,7 +18,7 @@ from corpusmill.schemas.example.schemaless import kind_of
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Records, Schema, by_key
 from corpusmill.schemas.tfrecord.salvage import Lost
-from corpusmill.transforms.recipes.recipe import Span
+from corpusmill.transforms.recipes.optional.decoding import Span
 
 _AS_IT_IS = "Add --recipe none --to jsonl to see each record as it is."
 _MISFIT = f"{_AS_IT_IS} Or leave it out, with --on-error skip."

@@ -13,7 +13,8 @@ from corpusmill.schemas.example.inference import Survey
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.recipes import RECIPES, recipe_class
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers import TOKENIZERS, fetch_tokenizer
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 

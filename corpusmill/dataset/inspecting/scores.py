@@ -6,7 +6,7 @@ import pyarrow as pa
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.inspecting.distributions import Numbers
 from corpusmill.schemas.schema import Records
-from corpusmill.transforms.recipes.recipe import Span
+from corpusmill.transforms.recipes.optional.decoding import Span
 
 _SAMPLE, _CHARACTERS = 2000, 240
 _ABOVE = 0, 5, 10, 25, 50, 75, 90, 100  # percent of the rows

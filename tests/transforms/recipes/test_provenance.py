@@ -16,7 +16,7 @@ from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.transforms.recipes import recipe_class
 from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import MORE, Span
+from corpusmill.transforms.recipes.optional.decoding import MORE, Span
 from tests.dataset.every_recipe import TEMPLATED
 from tests.jobs import build
 from tests.transforms.recipes.conversations import said

@@ -16,7 +16,8 @@ from corpusmill.schemas.schema import Feature, Schema
 from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.ctrl import Ctrl
 from corpusmill.transforms.recipes.ctrl.windows import SHORT_TAIL, SKIPPED
-from corpusmill.transforms.recipes.recipe import MORE, Kit, Span
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import MORE, Span
 from corpusmill.transforms.tokenizers import VOCABULARY
 from tests.transforms.tokenizers.kinds import fetch
 from tests.transforms.tokenizers.reference import ctrl_windows

@@ -12,14 +12,13 @@ from corpusmill import storage
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.example.codec import encode_records
-from corpusmill.schemas.example.parsing import parse_records as parse_records
 from corpusmill.schemas.schema import Records, Schema
-from corpusmill.schemas.tensors import real_ids as real_ids
 from corpusmill.transforms.containers.container import RESTORE, Container, OpenShard
 from corpusmill.transforms.containers.parquet.features import Features, Rows
 from corpusmill.transforms.containers.parquet.tokens import KeptTokens, Tokens
 from corpusmill.transforms.containers.parquet.trainers import Preferences, Renamed
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import KEPT, Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 if TYPE_CHECKING:
     from corpusmill.dataset.record_file import RecordFile
@@ -58,7 +57,7 @@ def _layout(name: str, schema: Schema, recipe: Recipe | None, kit: Kit) -> Featu
         return Rows(schema, cast("Documents", recipe), kit)
     plain = recipe.plain_features(kit) if recipe else {}
     if name in ("lm", "chat"):
-        return KeptTokens(schema, plain) if "kept" in kit.facts else Tokens(schema)
+        return KeptTokens(schema, plain) if KEPT in kit.facts else Tokens(schema)
     if name == "preference":
         return Preferences(schema, plain, recipe, kit)
     if name in ("classify", "tag", "seq2seq"):

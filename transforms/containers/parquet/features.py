@@ -10,7 +10,7 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.example.codec import encode_records
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.schemas.schema import Records, Schema
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 if TYPE_CHECKING:
     from corpusmill.transforms.recipes.documents import Documents

@@ -11,8 +11,10 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.transforms.containers.parquet.features import Features
 from corpusmill.transforms.recipes.helpers.sequences import Sequences
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.recipes.labels.numbering import class_names
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 
 Plain = Mapping[str, tuple[bool, bool]]
 _ANSWERS = "chosen", "rejected"

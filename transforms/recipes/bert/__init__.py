@@ -22,7 +22,9 @@ from corpusmill.transforms.recipes.bert.pairs import SPECIALS, draw_pairs
 from corpusmill.transforms.recipes.bert.vocabulary import NAMES, special_ids
 from corpusmill.transforms.recipes.block import Block, Cut, Placement
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 LONE_TOKEN = "lone token"

@@ -9,7 +9,7 @@ from corpusmill.schemas.schema import Records
 from corpusmill.transforms.recipes.bert.pairs import Pairs
 from corpusmill.transforms.recipes.bert.text import Corpus, Units
 from corpusmill.transforms.recipes.bert.vocabulary import special_ids
-from corpusmill.transforms.recipes.recipe import misfit
+from corpusmill.transforms.recipes.optional.decoding import misfit
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 BY_TOKEN = IDS, REAL, SEGMENTS = "input_ids", "input_mask", "segment_ids"

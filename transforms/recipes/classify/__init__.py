@@ -35,6 +35,7 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     check_room,
     tokens_admitted,
 )
+from corpusmill.transforms.recipes.kit import LIKE, Kit, read_facts
 from corpusmill.transforms.recipes.labels.files import LabelFiles, file_name
 from corpusmill.transforms.recipes.labels.label_counts import (
     LabelCounts,
@@ -55,7 +56,8 @@ from corpusmill.transforms.recipes.labels.sources import (
     optional_strings,
     read_labels,
 )
-from corpusmill.transforms.recipes.recipe import LIKE, Kit, Recipe, Span, read_facts
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 TYPES, PAIR_START = "token_type_ids", "pair_start"  # a pair has one of these features

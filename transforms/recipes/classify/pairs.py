@@ -10,7 +10,7 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.counts import TRUNCATED
 from corpusmill.transforms.recipes.block import Block
 from corpusmill.transforms.recipes.helpers.sequences import TRUNCATED_ROWS, Sequences
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 
 @dataclass(frozen=True)

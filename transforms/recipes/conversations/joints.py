@@ -29,7 +29,7 @@ from corpusmill.transforms.recipes.conversations.template import (
     common_start,
 )
 from corpusmill.transforms.recipes.conversations.tokens import ESCAPE, SpecialTokens, any_of
-from corpusmill.transforms.recipes.recipe import read_facts
+from corpusmill.transforms.recipes.kit import read_facts
 
 START, END = "start", "end"  # stand for a role before the first message, and after the last
 MESSAGES = pa.large_list(pa.struct({"role": pa.large_string(), "content": pa.large_string()}))

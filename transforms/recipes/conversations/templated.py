@@ -23,7 +23,8 @@ from corpusmill.transforms.recipes.conversations.joints import Parser, learn_joi
 from corpusmill.transforms.recipes.conversations.template import Rendered, Template
 from corpusmill.transforms.recipes.conversations.tokens import ESCAPE, SpecialTokens
 from corpusmill.transforms.recipes.helpers.sequences import TOO_LONG, TRUNCATED_ROWS
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 
 T = TypeVar("T")

@@ -25,7 +25,9 @@ from corpusmill.transforms.recipes.ctrl.windows import LOOKAHEAD, SKIPPED_WINDOW
 from corpusmill.transforms.recipes.helpers.packing import BATCH_TOKENS
 from corpusmill.transforms.recipes.helpers.sequences import Sequences
 from corpusmill.transforms.recipes.helpers.texts import text_rows
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, end_lines
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span, end_lines
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers.helpers.detokenize import check_ids
 from corpusmill.transforms.tokenizers.tokenizer import TokenizerOptions
 

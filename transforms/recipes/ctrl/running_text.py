@@ -8,7 +8,7 @@ import pyarrow as pa
 from corpusmill.schemas import lists
 from corpusmill.schemas.schema import Records
 from corpusmill.transforms.recipes.helpers.texts import text_rows
-from corpusmill.transforms.recipes.recipe import Span, misfit
+from corpusmill.transforms.recipes.optional.decoding import Span, misfit
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 

@@ -12,7 +12,7 @@ from corpusmill.schemas.counts import PADDING
 from corpusmill.schemas.schema import Feature, Padding, Records
 from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers.sequences import Sequences
-from corpusmill.transforms.recipes.recipe import misfit
+from corpusmill.transforms.recipes.optional.decoding import misfit
 
 LOSS_MASK = "loss_mask"
 BATCH_TOKENS = 1 << 18  # about the ids in each batch of records

@@ -10,7 +10,8 @@ from pydantic import Field, PositiveInt
 from corpusmill.schemas import lists
 from corpusmill.schemas.options import Flag
 from corpusmill.transforms.recipes.block import Cut, Placement
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 
 SIZE = "/size"  # the staged column of each row's size, in units of about four bytes
 _SLICE = 1 << 20

@@ -12,7 +12,7 @@ from corpusmill.schemas.counts import TRUNCATED, Counts
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.recipes.block import Block
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 
 TOO_LONG, UNTRAINED = "too long", "no trained token"  # reasons for a drop
 TRUNCATED_ROWS = "truncated rows"  # a note

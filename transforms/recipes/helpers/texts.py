@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.strings import as_strings
-from corpusmill.transforms.recipes.recipe import MORE, end_lines
+from corpusmill.transforms.recipes.optional.decoding import MORE, end_lines
 
 
 def text_rows(texts: pa.Array | list[str], *, more: bool = False) -> pa.Table:

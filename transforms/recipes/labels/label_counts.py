@@ -15,6 +15,7 @@ from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.manifest import is_train
 from corpusmill.schemas.wording import some
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.recipes.labels.files import LabelFiles
 from corpusmill.transforms.recipes.labels.numbering import (
     HIDDEN,
@@ -23,7 +24,6 @@ from corpusmill.transforms.recipes.labels.numbering import (
     integer,
     stored_labels,
 )
-from corpusmill.transforms.recipes.recipe import Kit
 
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?\s*")
 _NO_LABEL = re.compile(r"-\d+(\.0)?|\?|n/?a|nan|null|none|unknown|unlabell?ed", re.IGNORECASE)

@@ -14,8 +14,8 @@ from corpusmill.schemas import limits, lists
 from corpusmill.schemas.errors import DataError, suggest
 from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.readers.batch import Problem
+from corpusmill.transforms.recipes.kit import Kit, read_facts
 from corpusmill.transforms.recipes.labels.files import LabelFiles, write_names
-from corpusmill.transforms.recipes.recipe import Kit, read_facts
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,18}")
 UNLABELLED = "rows with no label"  # a note

@@ -26,9 +26,11 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     truncated,
 )
 from corpusmill.transforms.recipes.helpers.texts import pair_lines
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.recipes.lm.documents import Documents
 from corpusmill.transforms.recipes.lm.tokenized import read_tokenized, unframed
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span, end_lines
+from corpusmill.transforms.recipes.optional.decoding import Span, end_lines
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.tokenizers.tokenizer import END_OF_TEXT, TokenizerOptions
 
 # A staged row's flags: it begins its document, it ends it, it came from plain text.

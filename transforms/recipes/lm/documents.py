@@ -11,7 +11,7 @@ from corpusmill.schemas.schema import Records
 from corpusmill.transforms.recipes.helpers.packing import Packer
 from corpusmill.transforms.recipes.helpers.sequences import Sequences
 from corpusmill.transforms.recipes.helpers.texts import text_rows
-from corpusmill.transforms.recipes.recipe import Span
+from corpusmill.transforms.recipes.optional.decoding import Span
 from corpusmill.transforms.tokenizers.tokenizer import Tokenizer
 
 _HELD = 1 << 20  # ids of one document, beyond which its text is given out in steps

@@ -17,9 +17,11 @@ from corpusmill.schemas.options import Flag, Repeated, flag
 from corpusmill.schemas.schema import Feature, Raw, Records, Schema, list_key
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.recipes.block import Block, Cut
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.recipes.labels.files import LabelFiles
 from corpusmill.transforms.recipes.labels.numbering import UNLABELLED
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.recipes.relations import decoded, features
 from corpusmill.transforms.recipes.relations.entity_pairs import (
     pair_table,

@@ -6,9 +6,9 @@ import pyarrow as pa
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.errors import DataError
 from corpusmill.schemas.schema import Records, list_key
+from corpusmill.transforms.recipes.contract import SOURCE_ROW
 from corpusmill.transforms.recipes.helpers.sequences import truncated
 from corpusmill.transforms.recipes.labels.numbering import Labels
-from corpusmill.transforms.recipes.recipe import SOURCE_ROW
 from corpusmill.transforms.recipes.relations.facts import Facts
 from corpusmill.transforms.recipes.relations.sentence import PER_TOKEN
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 from corpusmill.schemas import limits, lists
 from corpusmill.schemas.strings import as_strings, strings
 from corpusmill.transforms.readers.batch import Batch
+from corpusmill.transforms.recipes.contract import SOURCE_ROW
 from corpusmill.transforms.recipes.labels.numbering import (
     reject_labels,
     reject_listed_labels,
 )
-from corpusmill.transforms.recipes.recipe import SOURCE_ROW
 from corpusmill.transforms.recipes.relations.forms import read_sentences
 from corpusmill.transforms.recipes.relations.sentence import PER_TOKEN, Pair, Sentence
 from corpusmill.transforms.recipes.relations.trees import CYCLE, Forest

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.errors import DataError, UsageError
+from corpusmill.transforms.recipes.kit import Kit, read_facts
 from corpusmill.transforms.recipes.labels.files import LabelFiles, file_name
 from corpusmill.transforms.recipes.labels.label_counts import LabelCounts, survey_labels
 from corpusmill.transforms.recipes.labels.numbering import Labels
-from corpusmill.transforms.recipes.recipe import Kit, read_facts
 from corpusmill.transforms.recipes.relations.entity_pairs import NEGATIVE, READY
 from corpusmill.transforms.recipes.relations.sentence import UNTYPED
 

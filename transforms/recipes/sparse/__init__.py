@@ -21,7 +21,8 @@ from corpusmill.transforms.recipes.block import Block, Placement
 from corpusmill.transforms.recipes.helpers import row_batches
 from corpusmill.transforms.recipes.helpers.numerals import ROUNDED, rounding_notices
 from corpusmill.transforms.recipes.helpers.row_batches import SIZE, BatchedRows
-from corpusmill.transforms.recipes.recipe import Kit, Span
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span
 from corpusmill.transforms.recipes.sparse.fm_features import (
     CORE,
     EXTRAS,

@@ -6,7 +6,7 @@ import pyarrow as pa
 from corpusmill.schemas import lists, wire
 from corpusmill.schemas.example import features as example
 from corpusmill.schemas.schema import Feature, Raw, Records, Schema, Sparse
-from corpusmill.transforms.recipes.recipe import misfit
+from corpusmill.transforms.recipes.optional.decoding import misfit
 
 INDICES, VALUES, SHAPE, LABELS = "fm_feat_indices", "fm_feat_values", "fm_feat_shape", "labels"
 CORE = (

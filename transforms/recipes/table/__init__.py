@@ -17,7 +17,7 @@ from corpusmill.transforms.recipes.block import Placement
 from corpusmill.transforms.recipes.helpers import row_batches
 from corpusmill.transforms.recipes.helpers.row_batches import BatchedRows
 from corpusmill.transforms.recipes.helpers.sequences import Sequences, bare
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.recipes.table.choices import Choices
 from corpusmill.transforms.recipes.table.columns import ROW, Columns, Names, root_of
 from corpusmill.transforms.recipes.table.conforming import Conformer

@@ -21,7 +21,9 @@ from corpusmill.transforms.recipes.helpers import row_batches
 from corpusmill.transforms.recipes.helpers.numerals import ROUNDED
 from corpusmill.transforms.recipes.helpers.row_batches import SIZE
 from corpusmill.transforms.recipes.helpers.sequences import Sequences
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.recipes.table import arrays, column_types, restoring, staging
 from corpusmill.transforms.recipes.table.choices import Choices
 from corpusmill.transforms.recipes.table.column_types import Node, TypeChooser

@@ -24,6 +24,7 @@ from corpusmill.transforms.recipes.helpers.sequences import (
     TRUNCATED_ROWS,
     tokens_admitted,
 )
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.recipes.labels.files import LabelFiles, file_name
 from corpusmill.transforms.recipes.labels.label_counts import (
     LabelCounts,
@@ -35,7 +36,8 @@ from corpusmill.transforms.recipes.labels.numbering import (
     reject_listed_labels,
     stored_labels,
 )
-from corpusmill.transforms.recipes.recipe import Kit, Recipe, Span
+from corpusmill.transforms.recipes.optional.decoding import Span
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.recipes.tag.tagging import (
     TAGS,
     WORDS,

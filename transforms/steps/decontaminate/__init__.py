@@ -22,7 +22,8 @@ from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.inputs import list_inputs
 from corpusmill.transforms.readers.batch import Batch, Reading
 from corpusmill.transforms.readers.opening import open_batches
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps.decontaminate.overlap import (
     NGRAM,
     Overlap,

@@ -20,7 +20,7 @@ from corpusmill.schemas.scrambling import scramble
 from corpusmill.transforms.engine.buckets import Parcels, count_buckets, grouped
 from corpusmill.transforms.engine.step import CorpusStep, Drops
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.recipe import Kit
+from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.steps.dedup import job_rows
 from corpusmill.transforms.steps.helpers.ranks import NEW, ROW, TRAINED, leaks, ranks_of
 from corpusmill.transforms.steps.helpers.text_step import TextStep

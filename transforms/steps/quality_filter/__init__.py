@@ -7,7 +7,8 @@ from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
 from corpusmill.transforms.readers.derived import with_column
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps.helpers.editing import has_plain_columns
 from corpusmill.transforms.steps.helpers.text_step import TextStep, drop_text
 from corpusmill.transforms.steps.quality_filter import rules

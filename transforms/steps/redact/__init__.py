@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.transforms.engine.step import RowStep
 from corpusmill.transforms.readers.batch import Batch
-from corpusmill.transforms.recipes.recipe import Kit, Recipe
+from corpusmill.transforms.recipes.kit import Kit
+from corpusmill.transforms.recipes.recipe import Recipe
 from corpusmill.transforms.steps.helpers.editing import RowTexts
 from corpusmill.transforms.steps.helpers.text_step import TextStep
 from corpusmill.transforms.steps.redact.kinds import KINDS
