@@ -25,7 +25,8 @@ from benchmarks.measure import Bench, Goal, Timing, use_two_cores
 ROOT = Path(__file__).parent.parent
 GROUPS = {
     "lm": lm.lm,
-    "fused": lm.fused,
+    "formats": lm.formats,
+    "unrepeated": lm.unrepeated,
     "peers": lm.peers,
     "book": lm.book,
     "where": lm.where,
@@ -33,6 +34,7 @@ GROUPS = {
     **{name: partial(recipes.recipe, name) for name in recipes.RECIPES},
     "chat": chat.chat,
     "decode": reading.decode,
+    "wide-table": reading.wide_table,
     "verify": reading.verify,
     "load": reading.load,
     "containers": containers.containers,
@@ -43,6 +45,7 @@ GROUPS = {
     "curation": curation.curation,
     "near-dedup": curation.near_dedup,
     "crawl": crawl.crawl,
+    "curated": crawl.curated,
     "documents": steps.documents,
     "steps": steps.steps,
     "block-list": steps.block_list,
@@ -85,4 +88,5 @@ def _results(paths: list[Path]) -> tuple[list[Goal], list[Timing]]:
     return goals, [Timing(**each) for group in groups for each in group["timings"]]
 
 
-main()
+if __name__ == "__main__":
+    main()

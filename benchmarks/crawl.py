@@ -1,17 +1,19 @@
-"""A crawl to records, beside datatrove's same steps. It needs CORPUSMILL_REAL_DATA."""
+"""Whole jobs on web text, beside datatrove's same steps. They need CORPUSMILL_REAL_DATA."""
 
 import gzip
 import io
 import json
 import os
+import random
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from warcio import StatusAndHeaders, WARCWriter
 
 from benchmarks.agreement import require
 from benchmarks.lm import PEERS, build, environment, tokenizer_file
-from benchmarks.measure import Bench, Goal, remove
+from benchmarks.measure import Bench, Goal, corpusmill, remove
 
 _COPIES = 12  # of each page, in each of two files
 
@@ -35,7 +37,7 @@ def crawl(bench: Bench) -> None:
     theirs, ours, fast, bare = bench.race(
         {
             f"{job}, by datatrove": (
-                [python, PEERS / "datatrove_crawl.py", source, tokenizer_file(), peer],
+                [python, PEERS / "datatrove_curation.py", source, peer, tokenizer_file()],
                 peer,
             ),
             job: build(source, out, *steps),
@@ -52,6 +54,56 @@ def crawl(bench: Bench) -> None:
         Goal(f"{job}, `--extract fast`", against, theirs.median / fast.median, 1),
         Goal(job, "extraction and no step", ours.median / bare.median, 2, "times as long", True),
     ]
+
+
+def curated(bench: Bench) -> None:
+    """datatrove would take too long on an input that hides our start-up, so rates are marginal."""
+    if "CORPUSMILL_REAL_DATA" not in os.environ:
+        print("Skipping curated: CORPUSMILL_REAL_DATA is not set.", file=sys.stderr)
+        return
+    sizes = least, few, many = [bench.megabytes(each) for each in (1, 11, 110)]
+    source = {size: _web_documents(bench.folder, size) for size in sizes}
+    out, other, peer = (bench.folder / name for name in ("curated", "out", "datatrove"))
+    datatrove = [environment(bench.folder, "datatrove_filters"), PEERS / "datatrove_curation.py"]
+    ours = corpusmill("build", "documents", "--workers", 2, "--filter", "web", "--near-dedup")
+    their_small, their_large, our_small, our_large = bench.race(
+        {
+            f"datatrove, {least} MB of JSONL": ([*datatrove, source[least], other], other),
+            f"datatrove, {few} MB of JSONL": ([*datatrove, source[few], peer], peer),
+            f"documents, curated, {few} MB": ([*ours, source[few], "-o", out], out),
+            f"documents, curated, {many} MB": ([*ours, source[many], "-o", other], other),
+        }
+    )
+    kept, wanted = (
+        sum(pq.read_metadata(file).num_rows for file in each.glob("*.parquet"))
+        for each in (out, peer)
+    )
+    require(abs(kept - wanted) <= wanted / 20, f"the {kept} and {wanted} documents that stay")
+    rate = (many - few) / (our_large.median - our_small.median)
+    theirs = (few - least) / (their_large.median - their_small.median)
+    job, against = "`documents --filter web --near-dedup`", "datatrove's same steps"
+    bench.goals += [
+        Goal(f"{job}, marginal rate: {rate:.1f} MB/s", against, rate / theirs, 25),
+        Goal(f"{job}, {few} MB", against, their_large.median / our_small.median, 1),
+    ]
+
+
+def _web_documents(parent: Path, megabytes: int) -> Path:
+    """Two files of documents made of C4's lines, drawn at random. One in ten is an edited copy."""
+    if (folder := parent / f"web-{megabytes}").exists():
+        return folder
+    real = Path(os.environ["CORPUSMILL_REAL_DATA"], "web/c4_demo.jsonl").read_bytes()
+    lines = [x for row in real.splitlines() for x in json.loads(row)["text"].split("\n")]
+    draw, text = random.Random(0), ""
+    (unfinished := folder.with_suffix(".tmp")).mkdir(exist_ok=True)
+    for name in "ab":
+        with open(unfinished / f"{name}.jsonl", "w") as stream:
+            while stream.tell() < megabytes * 5e5:
+                copied = text and draw.random() < 0.1
+                fresh = "\n".join(draw.sample(lines, draw.randint(3, 30)))
+                text = f"{text} Read more about it." if copied else fresh
+                stream.write(json.dumps({"text": text}) + "\n")
+    return unfinished.rename(folder)
 
 
 def _write_warc(path: Path, pages: list[bytes]) -> None:

@@ -3,6 +3,7 @@
 import gzip
 import os
 import random
+import statistics
 import string
 import sys
 from collections.abc import Callable
@@ -69,6 +70,10 @@ def growth(bench: Bench) -> None:
             make(path, round(full * share * bench.scale))
             contenders[label] = corpusmill("build", *recipe, path, "-o", out, "--workers", 2), out
         large, small = bench.race(dict(contenders))
+        if make is tiny_files:
+            spent = statistics.median(large.cpu) - statistics.median(small.cpu)
+            each = 1000 * spent / (0.9 * full * bench.scale)
+            bench.goals.append(Goal(name, "a tenth of it", each, 1, "ms more CPU a file", True))
         bench.goals += [
             Goal(name, "a tenth of it", large.median / small.median, 12, "times as long", True),
             Goal(name, "a tenth of it", large.memory / small.memory, 1.2, "times the memory", True),

@@ -1,5 +1,6 @@
 """The main job: English JSONL to GPT-2 windows of 1024."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -10,11 +11,17 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.agreement import id_counts, require
-from benchmarks.measure import Bench, Goal, corpusmill
+from benchmarks.measure import Bench, Goal, Timing, corpusmill
 
 PEERS = Path(__file__).parent / "peers"
 GPT2 = "openai-community/gpt2"
 T5 = "google-t5/t5-small"
+_UNHASTENED = """
+from corpusmill import cli
+from corpusmill.runners.local import hasten
+hasten.hasten_beam = lambda: None
+cli.run()
+"""
 
 
 def tokenizer_file() -> str:
@@ -36,7 +43,8 @@ def lm(bench: Bench) -> None:
     )
     two, mixed, tokenizer = ("--workers", 2), ("--shuffle", "--dedup"), tokenizer_file()
     python, beam_out = sys.executable, folder / "plain-beam"
-    alone, beam, ours, ours_small, one, one_small, mixing, mixing_small = bench.race(
+    looped, one_core = folder / "looped", ["taskset", "-c", min(os.sched_getaffinity(0))]
+    timings = bench.race(
         {
             f"the tokenizer alone, with its reading, {many} MB": (
                 [python, PEERS / "tokenizer_alone.py", large, tokenizer],
@@ -46,6 +54,12 @@ def lm(bench: Bench) -> None:
                 [python, PEERS / "plain_beam.py", large, tokenizer, beam_out],
                 beam_out,
             ),
+            f"the fused loop, {few} MB": _loop(small, looped),
+            f"the fused loop on one core, {many} MB": (
+                [*one_core, *_loop(large, looped)[0]],
+                looped,
+            ),
+            f"the fused loop, {many} MB": _loop(large, looped),
             f"lm, {many} MB": build(large, folder / "lm", *two),
             f"lm, {few} MB": build(small, folder / "out", *two),
             f"lm, one worker, {many} MB": build(large, folder / "one", "--workers", 1),
@@ -54,7 +68,10 @@ def lm(bench: Bench) -> None:
             f"lm --shuffle --dedup, {few} MB": build(small, folder / "out", *two, *mixed),
         }
     )
+    alone, beam, loop_small, loop_single, loop = timings[:5]
+    ours, ours_small, one, one_small, mixing, mixing_small = timings[5:]
     require(id_counts(folder / "lm") == id_counts(beam_out), "lm and the plain Beam job")
+    _require_as_looped(folder / "lm", looped)
     for shard in (folder / "lm").glob("*.tfrecord"):
         require(shard.read_bytes() == (folder / "one" / shard.name).read_bytes(), "1 and 2 workers")
 
@@ -69,8 +86,11 @@ def lm(bench: Bench) -> None:
             60,
             "%",
         ),
+        _against_loop("`lm`", ours, ours_small, loop, loop_small),
         Goal(f"`lm`, {many} MB", "a plain Beam job", beam.median / ours.median, 4.5),
+        Goal(f"The fused loop, {many} MB", "a plain Beam job", beam.median / loop.median, 1),
         Goal("`lm`, two workers", "one worker, by marginal rate", rate / single, 1.9),
+        Goal("The fused loop, two cores", "one core", loop_single.median / loop.median, 1),
         Goal(
             "`lm --shuffle --dedup`",
             "a plain build",
@@ -91,40 +111,60 @@ def lm(bench: Bench) -> None:
         )
 
 
-def fused(bench: Bench) -> None:
-    """Against one pass with no Beam; and from the files in which real corpora come."""
+def _loop(source: Path, out: Path) -> tuple[list[object], Path]:
+    return [sys.executable, PEERS / "fused_loop.py", source, tokenizer_file(), out], out
+
+
+def _require_as_looped(dataset: Path, looped: Path) -> None:
+    """The loop drops the last short window of each half."""
+    lost = np.array(id_counts(dataset)) - id_counts(looped)
+    require(lost.min() >= 0 and lost.sum() < 2048, "lm and the fused loop")
+
+
+def _against_loop(job: str, *timings: Timing) -> Goal:
+    ours, ours_small, loop, loop_small = (each.median for each in timings)
+    ratio = (ours - ours_small) / (loop - loop_small)
+    return Goal(f"{job}, marginal time", "one fused loop", ratio, 1.3, "times as long", True)
+
+
+def formats(bench: Bench) -> None:
+    """The files in which real corpora come."""
     import pyarrow.json
     import pyarrow.parquet
     from backports import zstd
 
-    few, many = bench.megabytes(50), bench.megabytes(500)
-    small, large = (corpus.jsonl(bench.folder, n) for n in (few, many))
+    large, out = corpus.jsonl(bench.folder, bench.megabytes(500)), bench.folder / "out"
     packed, table = large.with_suffix(".jsonl.zst"), large.with_suffix(".parquet")
     if not table.exists():
         packed.write_bytes(zstd.compress(large.read_bytes()))
         pyarrow.parquet.write_table(pyarrow.json.read_json(large), table, row_group_size=1000)
-    loop, out = [sys.executable, PEERS / "fused_loop.py"], bench.folder / "out"
-    tokenizer, looped, two = tokenizer_file(), bench.folder / "looped", ("--workers", 2)
-    loop_small, loop_large, ours_small, ours, *others = bench.race(
-        {
-            f"the fused loop, {few} MB": ([*loop, small, tokenizer, out], out),
-            f"the fused loop, {many} MB": ([*loop, large, tokenizer, looped], looped),
-            f"lm, {few} MB": build(small, out, *two),
-            **{f"lm, {each.name}": build(each, out, *two) for each in (large, packed, table)},
-        }
-    )
-    # The loop drops the last short window of each half.
-    lost = np.array(id_counts(out)) - id_counts(looped)
-    require(lost.min() >= 0 and lost.sum() < 2048, "lm and the fused loop")
-    ratio = (ours.median - ours_small.median) / (loop_large.median - loop_small.median)
-    bench.goals.append(
-        Goal("`lm`, marginal time", "one fused loop", ratio, 1.3, "times as long", True)
+    plain, *others = bench.race(
+        {f"lm, {each.name}": build(each, out, "--workers", 2) for each in (large, packed, table)}
     )
     for name, timing in zip(("one zstd file", "Parquet"), others, strict=True):
-        ratio = timing.median / ours.median
+        ratio = timing.median / plain.median
         bench.goals.append(
             Goal(f"`lm` from {name}", "plain JSONL", ratio, 1.5, "times as long", True)
         )
+
+
+def unrepeated(bench: Bench) -> None:
+    """The dictionary's entries come again and again, which suits the tokenizer's cache of words."""
+    few, many = bench.megabytes(20), bench.megabytes(200)
+    small, large = (corpus.source_code(bench.folder, n) for n in (few, many))
+    out, looped = bench.folder / "out", bench.folder / "looped"
+    ours_small, ours, loop_small, loop = bench.race(
+        {
+            f"lm, {few} MB of code": build(small, out, "--workers", 2),
+            f"lm, {many} MB of code": build(large, out, "--workers", 2),
+            f"the fused loop, {few} MB of code": _loop(small, looped),
+            f"the fused loop, {many} MB of code": _loop(large, looped),
+        }
+    )
+    _require_as_looped(out, looped)
+    rate = (many - few) / (ours.median - ours_small.median)
+    job = f"`lm` on text that does not repeat, at {rate:.0f} MB/s"
+    bench.goals.append(_against_loop(job, ours, ours_small, loop, loop_small))
 
 
 def peers(bench: Bench) -> None:
@@ -200,11 +240,16 @@ def book(bench: Bench) -> None:
     path = bench.folder / "book.txt"
     path.write_text(corpus.english()[:1_200_000], "utf-8")  # as long as Moby-Dick
     importing = [sys.executable, "-c", "import apache_beam"], None
-    ours, beam = bench.race(
-        {"lm, one book": build(path, bench.folder / "out"), "import apache_beam": importing}
+    command, out = build(path, bench.folder / "out")
+    unpatched = [sys.executable, "-c", _UNHASTENED, *command[3:]], out
+    ours, beam, slower = bench.race(
+        {"lm, one book": (command, out), "import apache_beam": importing, "unhastened": unpatched}
     )
     ratio = ours.median / beam.median
-    bench.goals.append(Goal("`lm`, one book", "importing Beam", ratio, 1.5, "times as long", True))
+    bench.goals += [
+        Goal("`lm`, one book", "importing Beam", ratio, 1.5, "times as long", True),
+        Goal("`lm`, one book", "the same without `hasten.py`", slower.median / ours.median, 1.1),
+    ]
 
 
 def _halves(path: Path) -> Path:

@@ -13,16 +13,18 @@ _STARTER = """
 import os, sys, time
 began = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{time.perf_counter() - began} {usage.ru_maxrss * 1024}")
+seconds, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+print(f"\\n{seconds} {cpu} {usage.ru_maxrss * 1024}")
 sys.exit(os.waitstatus_to_exitcode(status))
 """
-_PATIENCE = 60  # seconds: a contender that has used this many is not run again
+_PATIENCE = 30  # seconds: a contender that has used this many is not run again
 
 
 @dataclass
 class Timing:
     name: str
     seconds: list[float] = field(default_factory=list)
+    cpu: list[float] = field(default_factory=list)  # the seconds of all its processes
     memory: int = 0  # the peak of its largest process
     printed: list[str] = field(default_factory=list)  # each run's last line
 
@@ -91,8 +93,9 @@ def _run(command: list[str], timing: Timing) -> None:
     if ran.returncode:
         raise SystemExit(f"{timing.name} failed:\n{ran.stderr[-3000:]}")
     printed, _, figures = ran.stdout.rstrip().rpartition("\n")
-    seconds, memory = figures.split()
+    seconds, cpu, memory = figures.split()
     timing.seconds.append(float(seconds))
+    timing.cpu.append(float(cpu))
     timing.memory = max(timing.memory, int(memory))
     timing.printed.append(printed.rstrip().rpartition("\n")[2])
     print(f"{float(seconds):7.1f} s {int(memory) / 1e6:6.0f} MB  {timing.name}", file=sys.stderr)

@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow.parquet as pq
+
 from benchmarks import corpus
 from benchmarks.agreement import require
 from benchmarks.lm import build
@@ -48,6 +51,25 @@ def decode(bench: Bench) -> None:
             True,
         ),
     ]
+
+
+def wide_table(bench: Bench) -> None:
+    """With the shape of MNIST: a label, and 784 pixels of which most are 0."""
+    random, contenders, rows = np.random.default_rng(0), {}, round(10_000 * bench.scale)
+    header = ",".join(["label", *(f"pixel{n}" for n in range(784))])
+    for count in rows, rows // 10:
+        source, dataset = bench.folder / "wide.csv", bench.folder / f"wide-{count}"
+        cells = random.integers(256, size=(count, 785)) * (random.random((count, 785)) < 0.2)
+        np.savetxt(source, cells, "%d", ",", header=header, comments="")
+        command = corpusmill("build", "table", source, "-o", dataset, "--overwrite")
+        subprocess.run(list(map(str, command)), check=True, capture_output=True)
+        out = bench.folder / "wide.parquet"
+        decoding = corpusmill("decode", dataset, "-o", out, "--workers", 2)
+        contenders[f"decode -o, {count:,} rows of 785 columns"] = decoding, out
+    large, small = bench.race(contenders)
+    require(np.array_equal(np.column_stack(pq.read_table(out).columns), cells), "decode")
+    job, growth = f"`decode` to Parquet, {rows:,} rows of 785 columns", large.memory / small.memory
+    bench.goals.append(Goal(job, "a tenth of them", growth, 1.5, "times the memory", True))
 
 
 def verify(bench: Bench) -> None:

@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -27,3 +28,15 @@ def real():
 def pytest_make_parametrize_id(val, argname):
     """Compressed bytes hold the time, and every xdist worker must collect the same names."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture(autouse=True)
+def _runner(request):
+    """Jobs run on Beam, but for property tests and the tests of one slot, which build thousands."""
+    from tests.jobs import without_beam
+
+    node = request.node
+    looped = node.get_closest_marker("looped") or node.get_closest_marker("hypothesis")
+    of_a_slot = node.path.parent.parent == ROOT / "tests" / "transforms"
+    with without_beam() if looped or of_a_slot else contextlib.nullcontext():
+        yield

@@ -1,4 +1,4 @@
-"""Runs jobs for tests: the real graph in a plain loop, or the command itself."""
+"""Runs jobs for tests: on Beam in this process, in a plain loop, or by the command itself."""
 
 import contextlib
 import io
@@ -13,20 +13,34 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines import build as building
 from corpusmill.pipelines.job import Job
+from corpusmill.runners.local.hasten import hasten_beam
+from corpusmill.runners.local.run import run_locally
 from corpusmill.schemas.example.parsing import parse_records
 from corpusmill.transforms.recipes.optional.decoding import MORE, Span
 from tests import loop_runner
 
+_runner = run_locally
+
+
+def in_process():
+    """Within this context, a job starts no worker processes."""
+
+    def run(graph, flags, processes, work, listener):
+        _runner(graph, flags, 1, work, listener)
+
+    hasten_beam()
+    return mock.patch("corpusmill.runners.local.run.run_locally", run)
+
 
 def without_beam():
-    """Within this context, a build's graph is run by a plain loop in place of Beam's runner."""
-    return mock.patch("corpusmill.runners.local.run.run_locally", loop_runner.run)
+    """Within this context, `in_process` runs a graph by a plain loop in place of Beam's runner."""
+    return mock.patch(f"{__name__}._runner", loop_runner.run)
 
 
 def outcome(tmp_path, recipe, inputs, /, **options):
     options.setdefault("output", tempfile.mkdtemp(dir=tmp_path, prefix="dataset"))
     job = Job.checked({"recipe": recipe, "input": inputs, **options})
-    with without_beam():
+    with in_process():
         return job, building.run_build(job)
 
 

@@ -1,4 +1,4 @@
-"""Runs the real graph in this thread, which spares each small test most of a second."""
+"""Runs the real graph in this thread, for tests that build many datasets or interrupt one."""
 
 import contextlib
 import copy

@@ -11,14 +11,14 @@ import pytest
 import corpusmill
 from corpusmill.schemas.errors import CorpusmillError, UsageError
 from tests.conftest import ROOT
-from tests.jobs import without_beam
+from tests.jobs import in_process
 
 ROWS = [{"text": f"<b>row {n % 4}", "label": "ab"[n % 2], "key": f"k{n}"} for n in range(6)]
 JOB = {"recipe": "classify", "tokenizer": "whitespace", "id": "key"}
 
 
 def built(folder, rows, **options):
-    with without_beam():
+    with in_process():
         corpusmill.build(input=rows, output=folder, **JOB, **options)
     return corpusmill.open(folder)
 
@@ -75,7 +75,7 @@ def test_the_commands_as_values(tmp_path):
     page = html.unescape(data._repr_html_())
     assert "&lt;b&gt;row" in page and "<b>row" not in page
     assert data.remove("k2", dry_run=True) == 1 and data.manifest.splits == {"train": 5}
-    with without_beam():
+    with in_process():
         assert data.remove(["k1", "k2"], copies="keep") == 2
     assert data.trace(id="k1")[0]["fate"] == "removed" and len(data.table()) == 3
     assert data.verify() == []

@@ -3,7 +3,7 @@
 import pytest
 
 from corpusmill.schemas.wording import counted
-from tests.jobs import main, without_beam
+from tests.jobs import in_process, main
 from tests.pipelines.samples import STORY, write_jsonl
 
 LM = ["build", "lm", STORY, "--tokenizer", "bytes", "--dry-run"]
@@ -65,7 +65,7 @@ def test_make_tf_records_offers_no_flag_that_it_lacks(tmp_path):
         (tmp_path / name).write_text(text)
     (tmp_path / "a.txt").write_bytes(b"rye\n\xff\n")
     flags = ["--control_code", "Books", "--sequence_len", 2, "--tokenizer", f"fastbpe:{tmp_path}"]
-    with without_beam():
+    with in_process():
         ran = main("make-tf-records", "--text_file", tmp_path / "a.txt", *flags)
     assert ran.returncode == 1 and "line 2" in ran.stderr
     assert "--on-error" not in ran.stderr and "corpusmill build ctrl" in ran.stderr
@@ -91,5 +91,5 @@ def test_one_is_singular(many, one):
 def test_the_summary_counts_one_truncated_row(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [{"text": "barley", "label": "grain"}])
     flags = ["-o", tmp_path / "out", "--tokenizer", "bytes", "--length", 3]
-    with without_beam():
+    with in_process():
         assert "1 truncated row\n" in main("build", "classify", path, *flags).stderr

@@ -16,7 +16,7 @@ import pytest
 import corpusmill
 from corpusmill.dataset.dataset import Dataset
 from tests.conftest import ROOT
-from tests.jobs import main, shard_bytes, without_beam
+from tests.jobs import in_process, main, shard_bytes
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format-2"
 # What an addition of inputs/later writes, and what it drops.
@@ -47,7 +47,7 @@ def add(name, tmp_path):
         shutil.copytree(FIXTURES / folder, tmp_path / folder)
     for file in (tmp_path / "inputs" / "later").iterdir():
         file.rename(tmp_path / "inputs" / file.stem / "2.jsonl")
-    with without_beam():
+    with in_process():
         return main("run", tmp_path / "inputs" / f"{name}.toml")
 
 
@@ -81,7 +81,7 @@ def test_one_of_other_rules_takes_none_and_the_advice_works(name, tmp_path):
     refusal = add(name, tmp_path).stderr
     assert CLOSED[name] in refusal and "Add --overwrite" in refusal
     assert decoded(tmp_path / name) == decoded(FIXTURES / name)
-    with without_beam():
+    with in_process():
         assert main("run", tmp_path / "inputs" / f"{name}.toml", "--overwrite").returncode == 0
     assert len(decoded(tmp_path / name)) > len(decoded(FIXTURES / name))
 
@@ -97,7 +97,7 @@ def test_a_removal_from_it_holds_by_text_through_a_rebuild_from_other_files(name
     folder = shutil.copytree(FIXTURES / name, tmp_path / name)
     before = [row["text"] for row in decoded(folder)]
     first = lines(main("trace", folder, "--record", 0, "--json").stdout)[0]
-    with without_beam():
+    with in_process():
         removal = main("remove", folder, "--file", f"{first['file']}:{first['line']}")
         assert removal.returncode == 0, removal.stderr
         left = [row["text"] for row in decoded(folder)]
@@ -141,7 +141,7 @@ def test_parquet_with_a_column_for_each_feature_opens_and_keeps_its_columns(name
     stored = lines((home / f"{name}.jsonl").read_text())
     folder = shutil.copytree(home / name, tmp_path / name)
     assert decoded(folder) == stored
-    with without_beam():
+    with in_process():
         assert main("remove", folder, "--id", "k7").returncode == 0
     assert decoded(folder) == stored[:-1] and main("verify", folder).returncode == 0
     before, after = (pq.read_schema(next(x.glob("*.parquet"))) for x in (home / name, folder))

@@ -10,7 +10,7 @@ import pytest
 import corpusmill
 from tests.compat.test_format_2 import decoded, lines
 from tests.conftest import ROOT
-from tests.jobs import main, without_beam
+from tests.jobs import in_process, main
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format-3"
 
@@ -26,7 +26,7 @@ def test_it_opens_and_grows_and_keeps_its_removal(name, tmp_path):
     for folder in name, "inputs":
         shutil.copytree(FIXTURES / folder, tmp_path / folder)
     (tmp_path / "inputs" / "later" / "2.jsonl").rename(tmp_path / "inputs" / "rows" / "2.jsonl")
-    with without_beam():
+    with in_process():
         ran = main("run", tmp_path / "inputs" / f"{name}.toml")
     assert ran.returncode == 0, ran.stderr
     data = corpusmill.open(tmp_path / name)

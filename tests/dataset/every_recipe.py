@@ -9,7 +9,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
 from tests.conftest import ROOT
-from tests.jobs import without_beam
+from tests.jobs import in_process
 
 TEXT = "the mill wheel turns when rain fills its pond and grain falls between two stones"
 WORDS = TEXT.split()
@@ -61,7 +61,7 @@ def build_layout(folder, name, **more):
     job = Job.checked(
         {"recipe": recipe, "input": folder / file, "output": folder / name, **options, **more}
     )
-    with without_beam():
+    with in_process():
         run_build(job)
     return Dataset.find(job.output)
 

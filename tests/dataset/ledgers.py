@@ -31,14 +31,14 @@ def entries(dataset):
 
 
 def ran(*arguments):
-    with jobs.without_beam():
+    with jobs.in_process():
         result = jobs.main(*arguments)
     assert result.returncode == 0, result.stderr
     return result
 
 
 def refused(*arguments):
-    with jobs.without_beam():
+    with jobs.in_process():
         result = jobs.main(*arguments)
     assert result.returncode != 0, result.stdout
     return " ".join(result.stderr.split())

@@ -13,6 +13,7 @@ import corpusmill
 from corpusmill import storage
 from corpusmill.dataset import commit
 from corpusmill.schemas.errors import CorpusmillError, DataError
+from corpusmill.transforms import publish
 from tests.jobs import main, outcome
 from tests.pipelines.samples import write_jsonl
 
@@ -38,7 +39,7 @@ def stopped(night):
     """Builds as far as the pending manifest."""
 
     def run(text, **options):
-        stop = mock.patch.object(commit, "move_in", side_effect=KeyboardInterrupt)
+        stop = mock.patch.object(publish, "move_in", side_effect=KeyboardInterrupt)
         with stop, pytest.raises(KeyboardInterrupt):
             night(text, **options)
 

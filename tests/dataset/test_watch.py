@@ -16,6 +16,7 @@ from corpusmill.dataset.verify import check_source
 from corpusmill.pipelines import decode
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import DataError
+from corpusmill.transforms import publish
 from tests.dataset.decoding.files import jsonl
 from tests.jobs import build
 
@@ -98,7 +99,7 @@ def test_workers_name_a_rebuild(make, tmp_path):
 @pytest.mark.parametrize("reader", [decoding, by_number, verifying])
 def test_a_reader_of_staged_files_is_told_when_they_move(make, reader):
     folder = make("a")
-    with mock.patch.object(commit, "move_in", side_effect=KeyError), pytest.raises(KeyError):
+    with mock.patch.object(publish, "move_in", side_effect=KeyError), pytest.raises(KeyError):
         make("b", overwrite=True)
     finish = reader(folder)
     pending = Pending.read(folder)[0]

@@ -16,7 +16,7 @@ import corpusmill
 from corpusmill import storage
 from tests.conftest import ROOT
 from tests.engines.servers import until
-from tests.jobs import Result, main, without_beam
+from tests.jobs import Result, in_process, main
 from tests.pipelines.samples import write_jsonl
 
 pytestmark = pytest.mark.slow
@@ -50,7 +50,7 @@ class Folder:
         self.url, self._scratch, self._holder, self.jobs = url, scratch, holder, []
         for name, texts in TEXTS.items():
             write_jsonl(scratch / f"{name}.jsonl", [*texts, {}])
-        with without_beam():
+        with in_process():
             assert main(*self._arguments("old", scratch / "old")).returncode == 0
 
     def _arguments(self, name, output, *flags):
@@ -72,7 +72,7 @@ class Folder:
             storage.write_bytes(info.path.replace(old, self.url), storage.read_bytes(info.path))
 
     def run(self, name, *flags):
-        with without_beam():
+        with in_process():
             return main(*self._arguments(name, self.url, *flags))
 
     def start(self, name, step, halt, *flags):

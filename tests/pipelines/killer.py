@@ -27,7 +27,7 @@ def serve():
     """One fork for each line `N` on standard input, which spares each kill the imports."""
     import corpusmill.pipelines.build_graph  # noqa: F401
     from corpusmill import cli
-    from tests.jobs import without_beam
+    from tests.jobs import in_process, without_beam
 
     engine, *arguments = sys.argv[1:]
     for line in sys.stdin:
@@ -37,6 +37,7 @@ def serve():
             os.dup2(2, 1)
             if engine == "loop":
                 without_beam().start()
+                in_process().start()
             arm(int(line))
             cli.run()
         print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)

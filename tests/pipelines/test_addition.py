@@ -16,7 +16,7 @@ from corpusmill.schemas import digests
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.transforms.inputs import digests as input_digests
 from corpusmill.transforms.inputs import list_inputs
-from tests.jobs import build, main, outcome, rows, without_beam
+from tests.jobs import build, in_process, main, outcome, rows
 from tests.pipelines.samples import GPT2, STORY, write_jsonl
 
 
@@ -233,7 +233,7 @@ def test_a_night_of_repeats_says_that_it_added_no_row(nights):
     nights.run(dedup=True)
     nights.write("day2.jsonl", "rye", "rye")
     flags = ["--tokenizer", "bytes", "--length", 8, "--dedup", "--json"]
-    with without_beam():
+    with in_process():
         ran = main("build", "lm", nights.raw, "-o", nights.out, *flags)
     assert "Added no row" in ran.stderr and "2 rows and 6 tokens: duplicate" in ran.stderr
     assert "No row was added" in json.loads(ran.stdout)["notices"][0]

@@ -13,7 +13,7 @@ from corpusmill import cli
 from corpusmill.cli.progress import Progress
 from corpusmill.pipelines.job_file import read_job
 from corpusmill.transforms.recipes import RECIPES
-from tests.jobs import build, main, without_beam
+from tests.jobs import build, in_process, main
 from tests.pipelines.samples import STORY, texts, write_jsonl
 
 LM = ["build", "lm", STORY, "--tokenizer", "bytes"]
@@ -56,7 +56,7 @@ def test_a_wrong_call_exits_2_with_the_fix(arguments, words, tmp_path, monkeypat
 def test_beams_flags_stand_anywhere_among_ours(tmp_path):
     flags = ["--runner", "DirectRunner", "--no_auth", STORY, "--json", "--direct_num_workers", "1"]
     other = write_jsonl(tmp_path / "in.jsonl", ["more"])
-    with without_beam():
+    with in_process():
         ran = main("build", "lm", other, "-o", tmp_path / "out", *flags, "--tokenizer", "bytes")
     assert json.loads(ran.stdout)["inputs"] == 2
 
@@ -64,7 +64,7 @@ def test_beams_flags_stand_anywhere_among_ours(tmp_path):
 def test_the_summary_says_what_became_of_the_rows(tmp_path):
     (tmp_path / "in.jsonl").write_text('{"text": "abc"}\n' * 3 + '{"text": ""}\n{\n')
     flags = ["--tokenizer", "bytes", "--dedup", "--on-error", "skip", "--json"]
-    with without_beam():
+    with in_process():
         ran = main("build", "lm", tmp_path / "in.jsonl", "-o", tmp_path / "my data", *flags)
     for words in "5 rows and 9 tokens", "2 rows and 6 tokens: duplicate", "1 row: bad row":
         assert words in ran.stderr
@@ -140,7 +140,7 @@ def test_a_wrong_job_file_is_named_with_the_fix(tmp_path, text, words):
 def test_python_takes_a_job_a_mapping_a_file_or_keywords(tmp_path):
     options = {"recipe": "lm", "input": STORY, "tokenizer": "bytes", "length": 100}
     (tmp_path / "job.toml").write_text("\n".join(f"{k} = '{v}'" for k, v in options.items()))
-    with without_beam():
+    with in_process():
         manifests = [
             corpusmill.build(corpusmill.Job(**options, output=tmp_path / "a")),
             corpusmill.build(options, output=tmp_path / "b"),
@@ -172,7 +172,7 @@ def test_a_job_file_in_a_folder_named_like_a_glob_with_dotted_splits(tmp_path):
     folder = write_jsonl(tmp_path / "runs[1]" / "a.jsonl", ["a row"]).parent
     lines = ["recipe='lm'", "output='out'", "tokenizer='bytes'", "split.task.train='*.jsonl'"]
     (folder / "job.toml").write_text("\n".join(lines))
-    with without_beam():
+    with in_process():
         assert corpusmill.build(folder / "job.toml").splits == {"task.train": 1}
 
 
@@ -185,7 +185,7 @@ def test_a_build_goes_on_where_nobody_reads_its_progress(tmp_path, monkeypatch):
     monkeypatch.setattr("corpusmill.cli.progress._LOG_EVERY", 0)
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb", buffering=0) as pipe, without_beam():
+    with open(writer, "wb", buffering=0) as pipe, in_process():
         monkeypatch.setattr(sys, "stderr", io.TextIOWrapper(pipe))
         assert cli.main([*map(str, LM), "-o", str(tmp_path)]) == 0
     assert (tmp_path / "manifest.json").exists()

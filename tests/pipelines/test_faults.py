@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from corpusmill.dataset.dataset import Dataset
-from tests.jobs import build, command, main, without_beam
+from tests.jobs import build, command, in_process, main
 from tests.pipelines.samples import STORY
 
 
@@ -45,7 +45,7 @@ def test_a_full_disk(out, monkeypatch, at):
         return (Full if at in str(path) and "w" in mode else real)(path, mode)
 
     monkeypatch.setattr("corpusmill.storage.open", opening, raising=False)
-    with without_beam():
+    with in_process():
         ran = main(*replacing(out))
     assert ran.returncode == 1
     assert f"{at}: {os.strerror(errno.ENOSPC)}\n  Free some space" in ran.stderr

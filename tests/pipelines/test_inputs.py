@@ -9,7 +9,7 @@ import corpusmill
 from corpusmill.schemas.errors import UsageError
 from corpusmill.transforms import read
 from tests import jobs
-from tests.jobs import build, main, rows, without_beam
+from tests.jobs import build, in_process, main, rows
 from tests.pipelines.samples import STORY, texts, write_jsonl
 
 
@@ -26,7 +26,7 @@ def test_a_dataset_as_input_keeps_its_splits(tmp_path):
 
 
 def failing(tmp_path, *arguments):
-    with without_beam():
+    with in_process():
         ran = main("build", "lm", *arguments, "-o", tmp_path / "out", "--tokenizer", "bytes")
     assert ran.returncode == 1 and not ran.stdout
     assert "Traceback" not in ran.stderr and len(ran.stderr.splitlines()) <= 4

@@ -12,9 +12,10 @@ import pytest
 
 from corpusmill.dataset.dataset import Dataset
 from tests.conftest import ROOT
-from tests.jobs import main, without_beam
+from tests.jobs import in_process, main
 from tests.pipelines.samples import files_of, texts, write_jsonl
 
+pytestmark = pytest.mark.looped
 SLOW = pytest.mark.slow
 RECIPES = {"lm": ["--tokenizer=whitespace", "--length=16"], "documents": []}
 
@@ -23,7 +24,7 @@ RECIPES = {"lm": ["--tokenizer=whitespace", "--length=16"], "documents": []}
     ("recipe", "engine", "step", "change"),
     [
         ("lm", "loop", 1, "add"),
-        ("documents", "loop", 1, "overwrite"),
+        pytest.param("documents", "loop", 1, "overwrite", marks=SLOW),
         pytest.param("lm", "beam", 2, "overwrite", marks=SLOW),
         pytest.param("documents", "beam", 2, "add", marks=SLOW),
     ],
@@ -36,7 +37,7 @@ def test_a_killed_build_leaves_a_whole_dataset_and_carries_on(
     flags += ["--part-size=1500", "--dedup", "--on-error=skip", "--workers=2"]
 
     def run():
-        with without_beam():
+        with in_process():
             ran = main(*flags, "--json")
         assert ran.returncode == 0, ran.stderr
         return json.loads(ran.stdout)

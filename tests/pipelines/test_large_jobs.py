@@ -12,9 +12,9 @@ from corpusmill import CorpusmillError, storage
 from corpusmill.pipelines.build import run_build
 from corpusmill.pipelines.job import Job
 from corpusmill.transforms import publish
-from corpusmill.transforms.engine import checkpoint, stage
+from corpusmill.transforms.engine import checkpoint, sharing, stage
 from corpusmill.transforms.steps import dedup
-from tests.jobs import build, main, without_beam
+from tests.jobs import build, in_process, main
 from tests.pipelines.samples import files_of, texts, write_jsonl
 
 LARGE = {"part_size": 12_000, "block_size": 4000, "shards": 3}
@@ -42,7 +42,7 @@ def built(tmp_path, name, corpus, sizes, out):
 
 @pytest.mark.parametrize("name", JOBS)
 def test_the_bytes_of_a_small_job(name, tmp_path, corpus):
-    with mock.patch.object(publish, "commit", side_effect=AssertionError):
+    with mock.patch.object(sharing, "run_all", None):
         large = built(tmp_path, name, corpus, LARGE, "large")
     assert large == built(tmp_path, name, corpus, SMALL, "small")
     assert {"rejects.jsonl", "assets/vocab.txt"} < set(large)
@@ -53,7 +53,7 @@ def test_a_mixture_that_samples_and_repeats(tmp_path, corpus):
     sources = [{"name": x.stem, "input": str(x), "weight": 1} for x in (corpus, few)]
     job = {"recipe": "lm", "source": sources, "tokens": 60_000, "tokenizer": "bytes"}
     for name, sizes in ("large", LARGE), ("small", SMALL):
-        with without_beam():
+        with in_process():
             run_build(Job.checked(job | sizes | {"on_error": "skip", "output": tmp_path / name}))
     assert files_of(tmp_path / "large") == files_of(tmp_path / "small")
 
@@ -132,7 +132,7 @@ def test_the_peak_room_and_its_estimate(tmp_path, flags, times):
         delete(paths)
 
     estimate = json.loads(main(*flags, "--dry-run", "--json").stdout)["room"]
-    with mock.patch.object(storage, "delete", measuring), without_beam():
+    with mock.patch.object(storage, "delete", measuring), in_process():
         assert main(*flags).returncode == 0
     assert max(sizes) < (times + 0.3) * used() and 0.7 < max(sizes) / estimate < 1.4
 

@@ -33,6 +33,7 @@ def corpus(tmp_path):
     return write_jsonl(tmp_path / "my corpus.jsonl", texts(300) + texts(100))
 
 
+@pytest.mark.looped
 @pytest.mark.parametrize("workers", [1, 2])
 def test_beam_writes_the_bytes_of_a_plain_loop_and_no_log(tmp_path, corpus, workers):
     build(tmp_path, "lm", corpus, output=tmp_path / "loop", **OPTIONS, **MIXED)

@@ -231,7 +231,7 @@ def test_each_source_has_its_own_reading_and_steps_from_a_job_file(tmp_path):
     )
     dry = jobs.main("run", tmp_path / "job.toml", "--dry-run")
     assert not (tmp_path / "out").exists()
-    with jobs.without_beam():
+    with jobs.in_process():
         ran = jobs.main("run", tmp_path / "job.toml")
     line = "source   zh    15 tokens,  68.2% of train, 1.00 epochs"
     assert line in ran.stderr

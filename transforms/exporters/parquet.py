@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.exporters.exporter import Encoded, Exporter
 
-_GROUP_BYTES = 32 << 20
+_GROUP_BYTES, _MOST_ARRAYS = 32 << 20, 8192
 
 
 class Parquet(Exporter):
@@ -27,6 +27,7 @@ class Parquet(Exporter):
             with pq.ParquetWriter(out, schema, compression="zstd") as file:
                 for group in _groups(_tables(encoded)):
                     file.write_table(group.cast(schema))
+                    del group  # before the next is gathered
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
             raise DataError(f"Parquet cannot hold these rows: {error}", "Use --to jsonl.") from None
 
@@ -38,11 +39,15 @@ def _tables(encoded: Iterable[BinaryIO]) -> Iterator[pa.Table]:
 
 
 def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    held, size = [], 0
+    """A wide table comes a few rows at a time. Those are joined, since each array takes memory."""
+    joined, recent, size = [], [], 0
     for table in tables:
-        held.append(table)
+        recent.append(table)
+        if len(recent) * table.num_columns > _MOST_ARRAYS:
+            joined.append(pa.concat_tables(recent).combine_chunks())
+            recent = []
         if (size := size + table.nbytes) >= _GROUP_BYTES:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
+            yield pa.concat_tables(joined + recent)
+            joined, recent, size = [], [], 0
+    if joined or recent:
+        yield pa.concat_tables(joined + recent)

@@ -10,7 +10,7 @@ from corpusmill.dataset.decoding.options import DecodeOptions
 from corpusmill.pipelines import decode
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas import wire
-from tests.jobs import build, main, without_beam
+from tests.jobs import build, in_process, main
 
 DOCUMENTS = [f"Sack {n} of wheat, 磨坊 🌾 {'é' * (n % 23)}" for n in range(40)]
 
@@ -45,7 +45,7 @@ def streamed(source, **options):
 
 def in_parts(source, out, part_size, **options):
     decoding = decode.prepare([str(source)], DecodeOptions(**options), str(out))
-    with without_beam():
+    with in_process():
         return decode.decode_to_files(decoding, str(out), Launch(), part_size=part_size)
 
 

@@ -47,7 +47,7 @@ def test_it_is_chosen_by_content_suffix_or_name_however_the_file_was_saved():
 def test_its_option_is_a_flag_and_a_key_that_an_addition_must_repeat(tmp_path):
     file, out = tmp_path / "a.fortunes", tmp_path / "out"
     file.write_text("one\n*\ntwo\n")
-    with jobs.without_beam():
+    with jobs.in_process():
         assert jobs.main("build", "table", file, "-o", out, "--divider=*").returncode == 0
     dataset = jobs.build(tmp_path, "table", file, output=out, divider="*")
     assert jobs.rows(dataset) == [{"text": "one"}, {"text": "two"}]

@@ -392,7 +392,7 @@ def test_additions_holdouts_shuffling_and_the_round_trip(tmp_path):
     for night in 0, 1:
         rows = [{"messages": said(f"Q{n}", "A")} for n in range(20 * night, 20 * night + 30)]
         lines_of(inputs, rows, f"{night}.jsonl")
-        with jobs.without_beam():
+        with jobs.in_process():
             built = jobs.main("build", "chat", inputs, *flags, "--holdout", "test=0.3")
         assert "trained tokens, 8." in built.stderr, built.stderr
     assert "written comes back: 50." in jobs.main("verify", flags[1], "--round-trip").stdout

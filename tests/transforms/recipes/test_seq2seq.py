@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms.recipes.helpers.packing import best_fit_pairs
-from tests.jobs import build, main, rows, shard_bytes, without_beam
+from tests.jobs import build, in_process, main, rows, shard_bytes
 from tests.transforms.tokenizers.kinds import T5, hub_file
 from tests.transforms.tokenizers.reference import write_model
 
@@ -70,7 +70,7 @@ def test_each_side_ends_in_the_end_of_text_id_and_comes_back(tmp_path):
 def test_columns_are_chosen_by_name(tmp_path):
     (tmp_path / "sums.csv").write_text("answer,question\n4,2+2\n")
     options = ("--inputs", "question", "--targets", "answer", "--tokenizer", "bytes")
-    with without_beam():
+    with in_process():
         main("build", "seq2seq", tmp_path / "sums.csv", "-o", tmp_path / "out", *options)
     assert json.loads(main("decode", tmp_path / "out").stdout) == {"inputs": "2+2", "targets": "4"}
 

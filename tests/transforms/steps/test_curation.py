@@ -319,7 +319,7 @@ def test_the_ledger_the_summary_and_the_page_say_why_each_row_went(tmp_path):
     flags = "--filter", "gopher-quality:min_english_stop_words=off", "--near-dedup"
     command = "build", "lm", tmp_path / "in", "-o", out, "--tokenizer", "bytes", *flags
     first = write(tmp_path / "in/a.jsonl", [left, middle, "Too short", f"{PROSE} {QUESTION}"])
-    with jobs.without_beam():
+    with jobs.in_process():
         jobs.main(*command, "--decontaminate", evaluation)
         write(tmp_path / "in/b.jsonl", [right])
         summary = jobs.main(*command, "--decontaminate", evaluation).stderr

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from corpusmill import CorpusmillError, Job
-from tests.jobs import build, main, rows, shard_bytes, without_beam
+from tests.jobs import build, in_process, main, rows, shard_bytes
 from tests.pipelines.samples import write_jsonl
 
 LM = {"tokenizer": "bytes", "packing": "none"}
@@ -125,7 +125,7 @@ def test_flags_and_a_job_file_give_the_steps_in_order(tmp_path):
     )
     flags = ["--set", "text=body", "--where", "text <> ''", "--set", "text=title", "--json"]
     flags = ["build", "lm", path, "--tokenizer", "bytes", "-o", tmp_path / "out", *flags]
-    with without_beam():
+    with in_process():
         assert main(*flags).returncode == main("run", tmp_path / "job.toml").returncode == 0
         assert main("decode", tmp_path / "out").stdout == "one\n3\n"
         assert main("decode", tmp_path / "filed").stdout == "one\n3\n"

@@ -9,7 +9,7 @@ import pytest
 
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.transforms.recipes.ctrl.windows import SHORT_TAIL
-from tests.jobs import build, cli, main, without_beam
+from tests.jobs import build, cli, in_process, main
 from tests.transforms.tokenizers.kinds import prose
 from tests.transforms.tokenizers.reference import (
     TEXT,
@@ -151,7 +151,7 @@ def make_tf_records(folder, name, *more):
 
 
 def in_process(path, *more):
-    with without_beam():
+    with in_process():
         return main("make-tf-records", "--text_file", path, "--control_code", "Books", *more)
 
 

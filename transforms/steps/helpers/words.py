@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import numpy as np
 import regex
@@ -24,6 +24,7 @@ _UNSPACED_RUN = regex.compile(rf"{_UNSPACED}(?:{_UNSPACED}|\pM){{0,999}}")
 _MAY_BE_UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u2e80-\ua9ff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
 )
+_ASCII = bytes(range(128))
 _OPERATORS = "+*/=<>^%×÷−≠≤≥"
 _PATTERNS = {
     SPACE: r"[\s\x1c-\x1f]",
@@ -89,7 +90,10 @@ def plain_words(texts: Sequence[str], *, operators: bool = False) -> Words:
 
 def spaced(text: str) -> str:
     """With a space around each word of an unspaced script."""
-    if text.isascii() or not _MAY_BE_UNSPACED.search(text):
+    if text.isascii():
+        return text
+    # Deleting the ASCII first is several times as quick as searching it.
+    if not _MAY_BE_UNSPACED.search(text.encode(errors="ignore").translate(None, _ASCII).decode()):
         return text
     from icu4py.breakers import WordBreaker
 
@@ -175,7 +179,7 @@ def _next(values: np.ndarray) -> np.ndarray:
 
 
 def _among(codes: np.ndarray, characters: str) -> np.ndarray:
-    return np.logical_or.reduce([codes == ord(each) for each in characters])
+    return reduce(np.logical_or, (codes == ord(each) for each in characters))
 
 
 def _split_written(codes: np.ndarray) -> _Split:

@@ -30,7 +30,7 @@ def repeated_ngrams(words: Words, top: range, longest: int) -> dict[int, np.ndar
         whole = rows[starts + n - 1] == rows[starts]
         starts = starts[whole]
         hashes = scramble(hashes[whole]) + words.hashes[starts + n - 1]
-        _, first, which, counts = np.unique(hashes, True, True, True)
+        first, which, counts = _groups(hashes)
         sizes = before[starts + n] - before[starts]
         if n in top:
             # Of equally common runs the first counts, even where none repeats.
@@ -49,6 +49,15 @@ def repeated_ngrams(words: Words, top: range, longest: int) -> dict[int, np.ndar
         repeats = counts[which] > 1
         starts, hashes = starts[repeats], hashes[repeats]
     return found
+
+
+def _groups(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The index, inverse and counts of `np.unique`, without its slow stable sort."""
+    order = np.argsort(hashes)
+    ordered, opens, which = hashes[order], np.ones(len(order), bool), np.empty_like(order)
+    opens[1:] = ordered[1:] != ordered[:-1]
+    which[order], starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+    return np.minimum.reduceat(order, starts), which, np.diff(starts, append=len(order))
 
 
 def _apart(starts: np.ndarray, n: int) -> np.ndarray:

@@ -62,6 +62,9 @@ class Texts:
     def __init__(self, texts: Sequence[str], languages: Sequence["Language"]) -> None:
         self.texts, self.languages = texts, languages
 
+    def take(self, rows: np.ndarray) -> "Texts":
+        return Texts([self.texts[row] for row in rows], [self.languages[row] for row in rows])
+
     def each(self, measure: Callable[[str], object]) -> np.ndarray:
         return np.array([measure(text) for text in self.texts], float)
 
@@ -105,6 +108,16 @@ class Rule:
     measure: Callable[[Texts], np.ndarray]
     elsewhere: float | Literal["same", "off"] = "same"  # the threshold outside English
     full_stops: bool = False  # it presumes them, so it passes Thai and the like
+    # A quick figure that is never better than `measure`'s, so only texts that fail it are measured.
+    bound: Callable[[str], float] | None = None
+
+    def values(self, texts: Texts, thresholds: np.ndarray) -> np.ndarray:
+        if self.bound is None:
+            return self.measure(texts)
+        values = texts.each(self.bound)
+        if len(doubtful := np.flatnonzero(self.breaks(values, thresholds))):
+            values[doubtful] = self.measure(texts.take(doubtful))
+        return values
 
     def breaks(self, values: np.ndarray, threshold: np.ndarray) -> np.ndarray:
         return values < threshold if self.name.startswith("min_") else values > threshold
@@ -225,7 +238,13 @@ RULES = {
             "max_lorem_ipsum", 0, lambda texts: texts.each(lambda t: t.lower().count("lorem ipsum"))
         ),
         Rule("max_curly_brackets", 0, lambda texts: texts.each(lambda t: t.count("{"))),
-        Rule("min_sentences", 5, lambda texts: texts.each(_sentences), full_stops=True),
+        Rule(
+            "min_sentences",
+            5,
+            lambda texts: texts.each(_sentences),
+            full_stops=True,
+            bound=lambda t: len(_filled_lines(t)),
+        ),
     ),
     "fineweb": (
         Rule(
@@ -247,7 +266,10 @@ RULES = {
             0.1,
         ),
         Rule(
-            "max_newlines", 0.3, lambda texts: texts.per_word(texts.each(lambda t: t.count("\n")))
+            "max_newlines",
+            0.3,
+            lambda texts: texts.per_word(texts.each(lambda t: t.count("\n"))),
+            bound=lambda t: t.count("\n") / max(len(t.replace("\0", " ").split()), 1),
         ),
     ),
     # StarCoder's, for source files.
@@ -278,10 +300,10 @@ def clean_lines(text: str, language: Language, settings: Mapping[str, float | No
     phrases = [phrase for phrase in _BOILERPLATE if phrase in lower]
     kept = []
     for line in text.splitlines():
-        words = (line if language.english else splitting.spaced(line)).split()
-        if len(words) < fewest:
+        spaced = line if language.english else splitting.spaced(line)
+        if len(spaced.split(None, int(min(fewest, len(spaced))))) < fewest:
             continue
-        if longest and len(line) > longest < max(map(len, words), default=0):
+        if longest and len(line) > longest < max(map(len, spaced.split()), default=0):
             continue
         line = _CITATION.sub("", line.strip())
         if ended and (line.endswith("...") or not _ends_sentence(line, language)):
@@ -329,7 +351,7 @@ def judge(texts: Sequence[str], name: str, given: Mapping[str, float | None]) ->
             rows = np.setdiff1d(rows, list(verdicts.dropped)).astype(int)
             for row in rows.tolist():
                 verdicts.texts[row] = clean_lines(texts[row], found[row], settings)
-            batch = Texts([verdicts.texts[row] for row in rows], [found[row] for row in rows])
+            batch = Texts(verdicts.texts, found).take(rows)
         for rule in RULES[each] if len(rows) else ():
             if (threshold := settings[rule.name]) is None:
                 continue
@@ -338,7 +360,7 @@ def judge(texts: Sequence[str], name: str, given: Mapping[str, float | None]) ->
                 thresholds[~english[rows]] = np.nan if rule.elsewhere == "off" else rule.elsewhere
             if rule.full_stops:
                 thresholds[~full_stops[rows]] = np.nan
-            values = rule.measure(batch)
+            values = rule.values(batch, thresholds)
             for at in np.flatnonzero(rule.breaks(values, thresholds)):
                 side = "under" if values[at] < thresholds[at] else "over"
                 figure = f"{round(values[at], 4):g}, {side} {thresholds[at]:g}"
