@@ -14,6 +14,7 @@ settings.register_profile("fuzz", max_examples=2000, **_EASY)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 ROOT = Path(__file__).parent.parent
+_PARTS = "transforms", "dataset"  # their tests build some two thousand datasets
 
 
 @pytest.fixture(scope="session")
@@ -32,11 +33,11 @@ def pytest_make_parametrize_id(val, argname):
 
 @pytest.fixture(autouse=True)
 def _runner(request):
-    """Jobs run on Beam, but for property tests and the tests of one slot, which build thousands."""
+    """Jobs run on Beam, but in property tests and where they only feed the part under test."""
     from tests.jobs import without_beam
 
     node = request.node
     looped = node.get_closest_marker("looped") or node.get_closest_marker("hypothesis")
-    of_a_slot = node.path.parent.parent == ROOT / "tests" / "transforms"
-    with without_beam() if looped or of_a_slot else contextlib.nullcontext():
+    of_a_part = any(node.path.is_relative_to(ROOT / "tests" / name) for name in _PARTS)
+    with without_beam() if looped or of_a_part else contextlib.nullcontext():
         yield

@@ -33,7 +33,7 @@ class Curate(CheckpointedTransform):
             stages += [Resume(number, plan)] if number else []
             stages += [DropRows(step, number, plan) for step in plan.phase(number).corpus_steps]
         for place, stage in enumerate(stages):
-            if place and (plan.large or isinstance(stages[place - 1], Resume)):
+            if place:
                 chunks |= f"Share {place}" >> beam.Reshuffle()
             [chunks] = self._checkpoint(chunks, chunks=chunks | stage)
         return chunks

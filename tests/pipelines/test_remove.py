@@ -176,6 +176,7 @@ def test_a_mixture_gives_up_every_copy(tmp_path):
 
 
 @pytest.mark.parametrize("moves", [0, 1, 3])
+@pytest.mark.looped
 def test_a_removal_that_is_stopped_leaves_the_old_dataset_or_the_new(tmp_path, monkeypatch, moves):
     dataset, rename, done = lm(tmp_path, write(tmp_path / "a.jsonl", A)), storage.rename, []
 

@@ -150,7 +150,7 @@ def make_tf_records(folder, name, *more):
     return cli("make-tf-records", "--text_file", name, "--control_code", "Books", *more, cwd=folder)
 
 
-def in_process(path, *more):
+def by_main(path, *more):
     with in_process():
         return main("make-tf-records", "--text_file", path, "--control_code", "Books", *more)
 
@@ -173,7 +173,7 @@ def test_make_tf_records_leaves_the_old_file_where_it_fails(tmp_path):
     (path,) = write(tmp_path, "the mill")
     (old := tmp_path / "0.txt.tfrecords").write_bytes(b"old")
     model = write_model(tmp_path / "model")
-    done = in_process(path, "--sequence_len", "8", "--tokenizer", model)
+    done = by_main(path, "--sequence_len", "8", "--tokenizer", model)
     assert (done.returncode, old.read_bytes()) == (1, b"old")
     assert "too short" in done.stderr
     assert set(tmp_path.iterdir()) == {path, old, tmp_path / "model"}
@@ -182,7 +182,7 @@ def test_make_tf_records_leaves_the_old_file_where_it_fails(tmp_path):
 def test_the_one_file_decodes_with_only_its_tokenizer(tmp_path):
     text = "the miller and the mill\ngrind the grain and the river turns " * 9
     (path,), model = write(tmp_path, text), write_model(tmp_path / "model")
-    in_process(path, "--sequence_len", "8", "--tokenizer", model)
+    by_main(path, "--sequence_len", "8", "--tokenizer", model)
     back = main("decode", f"{path}.tfrecords", "--tokenizer", model).stdout.rstrip()
     assert text.startswith(back) and len(back) > len(text) - 40
 
@@ -190,7 +190,7 @@ def test_the_one_file_decodes_with_only_its_tokenizer(tmp_path):
 def test_make_tf_records_says_where_it_looked_for_codes(tmp_path, monkeypatch):
     (folder := tmp_path / "training_utils").mkdir()
     monkeypatch.chdir(folder)
-    done = in_process(*write(folder, TEXT), "--sequence_len", "8")
+    done = by_main(*write(folder, TEXT), "--sequence_len", "8")
     assert done.returncode == 2 and "../codes" in done.stderr and "fastbpe:DIR" in done.stderr
 
 
