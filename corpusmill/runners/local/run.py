@@ -34,13 +34,9 @@ def run_locally(
 
     if startup.is_owned():
         silence()
-    with quiet(), start_workers(processes if processes > 1 else 0, work, flags) as workers:
-        startup.import_beam()
-        from corpusmill.runners.local.runner import LocalRun
-
-        if startup.is_owned():
-            hasten_beam()
-        run = LocalRun(flags, workers)
+    count = processes if processes > 1 else 0
+    with quiet(), start_workers(count, work, flags, _load_runner) as workers:
+        run = _load_runner()(flags, workers)
         graph(run.pipeline)
         ended, ending = Pipe(duplex=False)
         result: Future[None] = Future()
@@ -59,6 +55,15 @@ def run_locally(
             _watch(workers, ended, hear)
         if error := result.exception():
             raise failure.recovered(error) or error
+
+
+def _load_runner() -> Any:
+    startup.import_beam()
+    from corpusmill.runners.local.runner import LocalRun
+
+    if startup.is_owned():
+        hasten_beam()
+    return LocalRun
 
 
 def _watch(workers: list[Worker], ended: Connection, hear: Listener) -> None:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
@@ -80,11 +80,12 @@ class Worker:
 
 
 @contextlib.contextmanager
-def start_workers(count: int, work: str, flags: Sequence[str]) -> Iterator[list[Worker]]:
-    """A forked worker starts with Beam imported and the tokenizer loaded, which saves seconds."""
+def start_workers(
+    count: int, work: str, flags: Sequence[str], load: Callable[[], object]
+) -> Iterator[list[Worker]]:
+    """A forked worker has the tokenizer already, and what `load` imports, which saves seconds."""
     if count and _may_fork():
-        startup.import_beam()
-        import_module("corpusmill.runners.local.runner")
+        load()
         gc.freeze()  # so that the workers share these pages, and do not copy them
     workers: list[Worker] = []
     try:
