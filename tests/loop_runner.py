@@ -4,9 +4,12 @@ import contextlib
 import copy
 from collections import defaultdict
 from functools import cache
+from types import SimpleNamespace
 from unittest import mock
 
 from corpusmill.runners import events, failure
+
+_PLAIN_SIGNATURE = SimpleNamespace(is_stateful_dofn=bool, is_unbounded_per_element=bool)
 
 
 def run(graph, flags, processes, work, listener):
@@ -39,6 +42,8 @@ def _quick_construction(beam):
     with (
         mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value),
         mock.patch("apache_beam.transforms.userstate.get_dofn_specs", lambda _: (set(), set())),
+        mock.patch("apache_beam.transforms.core._check_fn_use_yield_and_return", lambda _: False),
+        mock.patch("apache_beam.runners.common.DoFnSignature", lambda _: _PLAIN_SIGNATURE),
         mock.patch.object(beam.Pipeline, "_infer_result_type", lambda *_: None),
         mock.patch.object(beam.Reshuffle, "expand", lambda _, given: given),
         mock.patch.object(beam.Create, "expand", _create),

@@ -59,6 +59,7 @@ print(corpusmill.open(sys.argv[1]).table()["text"].to_pylist())
 """
 
 
+@pytest.mark.slow
 def test_a_function_from_a_cell_reaches_the_workers_and_is_known_by_its_code(tmp_path):
     def run(suffix, above=""):
         command = [sys.executable, "-c", above + CELL, tmp_path / "o", suffix]

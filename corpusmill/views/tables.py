@@ -168,7 +168,9 @@ def flow(found: Inspection) -> Table:
     steps.append(("written", counts.rows_written, counts.tokens_written))
     width = 3 if counts.tokens_read else 2
     rows = [[name, f"{rows:,}", f"{tokens:,}"][:width] for name, rows, tokens in steps]
-    # Bars show rows, since those that a step drops are never tokenized.
+    # Rows that a row step drops are never tokenized. So bars show rows, and those have no tokens.
+    for row in rows[first : len(steps) - 1]:
+        row[2:] = ["" if cell == "0" else cell for cell in row[2:]]
     bars = [rows / all_rows for _, rows, _ in steps]
     for name, part in counts.shares().items():
         own = (counts.sources or {})[name]

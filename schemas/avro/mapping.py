@@ -1,4 +1,4 @@
-"""Which Arrow type an Avro type becomes, and the reverse. docs/inputs.md has the table."""
+"""Which Arrow type an Avro type becomes, and the reverse."""
 
 import json
 from collections.abc import Sequence

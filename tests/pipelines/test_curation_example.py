@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from corpusmill.dataset.dataset import Dataset
 from tests import jobs
 from tests.conftest import ROOT
@@ -20,6 +22,7 @@ def article(number):
     return [" ".join(f"{mark}{x}" if n % 3 == 1 else x for n, x in enumerate(y)) for y in lines]
 
 
+@pytest.mark.slow
 def test_every_step_takes_its_share(tmp_path):
     pages = {f"http://mill.example/{n}": [*article(n), FOOTER] for n in range(6)}
     pages["http://spam.example/"] = article(7)

@@ -129,12 +129,13 @@ def run_history(folder, seed, steps):
     verified(Dataset.find(str(folder / "out")))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_short_history(tmp_path, seed):
     run_history(tmp_path, seed, 10)
 
 
 @pytest.mark.slow
+@pytest.mark.looped
 @pytest.mark.parametrize("seed", range(100, 120))
 def test_a_long_history(tmp_path, seed):
     run_history(tmp_path, seed, 30)

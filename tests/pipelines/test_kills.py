@@ -23,7 +23,7 @@ RECIPES = {"lm": ["--tokenizer=whitespace", "--length=16"], "documents": []}
 @pytest.mark.parametrize(
     ("recipe", "engine", "step", "change"),
     [
-        ("lm", "loop", 3, "add"),
+        ("lm", "loop", 4, "add"),
         pytest.param("lm", "loop", 1, "add", marks=SLOW),
         pytest.param("documents", "loop", 1, "overwrite", marks=SLOW),
         pytest.param("lm", "beam", 2, "overwrite", marks=SLOW),

@@ -46,6 +46,8 @@ def test_beam_writes_the_bytes_of_a_plain_loop_and_no_log(tmp_path, corpus, work
     assert files_of(tmp_path / "beam") == files_of(tmp_path / "loop")
 
 
+@pytest.mark.slow
+@pytest.mark.looped
 def test_python_spawns_workers_from_a_path_with_a_space(tmp_path, corpus, monkeypatch):
     from apache_beam.runners.portability.fn_api_runner import worker_handlers
 

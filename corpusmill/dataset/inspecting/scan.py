@@ -1,6 +1,7 @@
 """One pass over a source's records, which tallies all that `inspect` tells."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,13 @@ from corpusmill.dataset.decoding.features import unpacked
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.inspecting.scores import Scores
 from corpusmill.dataset.inspecting.values import Values
-from corpusmill.schemas import limits, wire
+from corpusmill.schemas import limits, lists, wire
 from corpusmill.schemas.example.inference import FeatureSurvey, Survey, tally
 from corpusmill.schemas.example.parsing import BadRecord, parse_good_records, parse_records
 from corpusmill.schemas.example.schemaless import kind_of
 from corpusmill.schemas.payloads import Payloads
 from corpusmill.schemas.schema import Feature, Kind, Records, by_key
+from corpusmill.transforms.recipes.labels.numbering import class_names
 
 _RESTORE = "The shard does not fit its manifest. `corpusmill verify` checks the whole dataset."
 
@@ -31,6 +33,7 @@ class Scan:
         self._source = source
         self._tokenizer = source.kit.tokenizer if source.kit.spec else None
         self._known = {each.key: each for each in source.schema.features} if source.schema else {}
+        self._tags = dict(_tags(source))
 
     def add(self, batch: Payloads, split: str | None) -> None:
         source = self._source
@@ -50,6 +53,9 @@ class Scan:
             self.scores.add(records)
             for heading, names in source.recipe.describe(records, source.kit).items():
                 self._add_labels(heading, split, names)
+            for key, tags in self._tags.items():
+                ids = lists.values(records[key])
+                self._add_labels(key, split, tags.take(ids[ids >= 0], mode="clip").tolist())
 
     def _add_labels(self, heading: str, split: str | None, names: list[str]) -> None:
         if heading not in self.too_varied:
@@ -88,6 +94,14 @@ class Scan:
             feature = known if known and known.kind == kind else Feature(key, kind)
             self.values[key, kind] = Values(feature, self._tokenizer)
         return self.values[key, kind]
+
+
+def _tags(source: Source) -> Iterator[tuple[str, np.ndarray]]:
+    """The features that have a class for each token, or a negative id for none, and the names."""
+    for feature in source.schema.features if source.schema else ():
+        tagged = feature.padding and feature.padding.value < 0
+        if tagged and (names := class_names(source.kit.facts).get(feature.key)):
+            yield feature.key, np.array(names, object)
 
 
 class _Samples:

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -187,6 +188,16 @@ def test_labels_of_other_peoples_files(tmp_path):
     rows = [{"image/class/label": [n % 2], "label/shape": [1], "target": [n / 3]} for n in range(5)]
     labels = inspected(write(tmp_path / "a", rows))["labels"]
     assert labels == {"image/class/label": {"counts": {"0": 3, "1": 2}, "splits": {}}}
+
+
+def test_tags_are_balanced_by_name_and_rows_that_were_never_tokenized_show_no_tokens(tmp_path):
+    rows = [{"words": ["Ann", "Lee", "won"], "tags": ["B-PER", "I-PER", "O"]}] * 2
+    rows += [{"words": ["so"], "tags": ["O"]}, {"words": ["no", "no"], "tags": ["O", "O"]}]
+    (source := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    folder = build(tmp_path, "tag", source, tokenizer="bytes", where="len(words) <> 2").folder
+    assert inspected(folder)["labels"]["labels"]["counts"] == {"O": 3, "B-PER": 2, "I-PER": 2}
+    lines = [line.rstrip(" ▁▂▃▄▅▆▇█▏▎▍▌▋▊▉") for line in squeezed(shown("inspect", folder))]
+    assert "dropped: where 1" in lines
 
 
 def test_too_many_labels_get_a_notice_and_no_balance(layout, monkeypatch):
