@@ -135,7 +135,7 @@ def _manifest(
     if (written := sum(shard.records for shard in new)) != tally.counts.records:
         what = f"the shards hold {written} records, and {tally.counts.records} were made"
         raise CorpusmillError(what, "Nothing was published. Run the build again.")
-    inputs = with_digests(plan.inputs(), chain.from_iterable(map(unpacked, tally.digests)))
+    inputs = with_digests(plan.each_input(), chain.from_iterable(map(unpacked, tally.digests)))
 
     shards = [*(base.shards if base else ()), *new]
     shards.sort(key=lambda each: (plan.splits.index(each.split), len(each.name), each.name))

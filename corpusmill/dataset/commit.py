@@ -169,7 +169,7 @@ def _plan(folder: str, old: Manifest | None, new: Manifest, staged: str, adding:
     refuse_foreign(folder, _present(folder, moves), old)
     stale = sorted({file.name for file in before} - {file.name for file in new.stored()})
     run = staged.removeprefix(storage.join(folder, WORK, ""))
-    return Pending(after=last_build(old), run=run, moves=moves, stale=stale, manifest=new)
+    return Pending(after=last_build(old) or "", run=run, moves=moves, stale=stale, manifest=new)
 
 
 def _present(folder: str, names: list[str]) -> list[str]:

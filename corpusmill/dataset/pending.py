@@ -30,7 +30,8 @@ class UnfinishableError(DataError):
 class Pending(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    after: str | None = None  # the last build of the manifest that it replaces; not in format 1
+    # The last build of the manifest that it replaces. Empty or null for none; absent in format 1.
+    after: str | None = None
     run: Inside  # the folder, within the work folder, that holds the files to move
     moves: list[Inside]
     stale: list[Inside]
@@ -54,7 +55,7 @@ class Pending(BaseModel):
         return pending, version
 
     def to_bytes(self) -> bytes:
-        return self.model_dump_json(by_alias=True).encode()
+        return self.model_dump_json(by_alias=True, exclude_none=True).encode()
 
     def is_placed(self, current: str | None) -> bool:
         """Whether `current`, the folder's last build, is its own, and only tidying is left."""
@@ -62,7 +63,7 @@ class Pending(BaseModel):
 
     def is_due(self, current: str | None) -> bool:
         """Whether it is to follow that build. One that was written too late never is."""
-        follows = "after" not in self.model_fields_set or self.after == current
+        follows = "after" not in self.model_fields_set or (self.after or None) == current
         return follows and not self.is_placed(current)
 
     def to_move(self) -> list[Move]:
@@ -97,9 +98,8 @@ def published_builds(folder: str) -> tuple[list[str], str]:
     with contextlib.suppress(msgspec.DecodeError):
         if (found := msgspec.json.decode(data, type=_Builds)).format_version <= FORMAT_VERSION:
             return [build.id for build in found.builds], version
-    return [
-        build.id for build in Manifest.from_bytes(data, path).builds
-    ], version  # names the fault
+    whole = Manifest.from_bytes(data, path)  # which names the fault
+    return [build.id for build in whole.builds], version
 
 
 def last_published(folder: str) -> tuple[str | None, str]:

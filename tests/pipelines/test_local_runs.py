@@ -12,7 +12,8 @@ import pytest
 
 import corpusmill
 from corpusmill.dataset.dataset import Dataset
-from tests.jobs import build, cli, command, main
+from corpusmill.runners.launch import Launch
+from tests.jobs import build, cli, command, in_process, main
 from tests.pipelines.samples import STORY, files_of, texts, write_jsonl
 
 OPTIONS = {"tokenizer": "bytes", "length": 32, "shards": 3, "holdout": "dev=0.2"}
@@ -120,3 +121,15 @@ def test_workers_end_with_a_submitter_that_is_killed(tmp_path):
     with stuck(tmp_path, 2) as (job, children):
         assert children
         job.kill()
+
+
+def test_a_plugins_transform_keeps_its_state_on_the_hastened_runner(tmp_path):
+    import apache_beam as beam
+    from apache_beam.testing.util import assert_that, equal_to
+
+    def graph(pipeline):
+        batches = pipeline | beam.Create([(0, 1)] * 5) | beam.GroupIntoBatches(2)
+        assert_that(batches | beam.Map(lambda batch: len(batch[1])), equal_to([2, 2, 1]))
+
+    with in_process():
+        Launch().run(graph, size=0, work=str(tmp_path))

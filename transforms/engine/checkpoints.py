@@ -1,4 +1,4 @@
-"""A checkpoint's file: all that a large job's later stages need of its earlier ones."""
+"""A checkpoint's file: all that a job's later stages need of its earlier ones."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor

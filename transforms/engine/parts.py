@@ -40,7 +40,7 @@ class Part:
         """Names its staged work. A copy can forge a file's size and mtime, but not its ctime."""
         paths = [file.path for each in self.inputs for file in each.files]
         changed = [os.stat(path).st_ctime_ns for path in paths if os.path.exists(path)]
-        inputs = [each.model_dump() for each in self.inputs]
+        inputs = [each.model_dump_json() for each in self.inputs]
         return digest(key, inputs, changed, self.start, self.stop, self.lane, self.lanes)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -54,7 +55,7 @@ class Plan(JobPlan, Destination):
 
     def staged(self, inputs: list[Input], kit: Kit) -> "Plan":
         """Writes what is too long for a job graph to the work folder, for `inputs` and `kit`."""
-        lines = (each.model_dump_json().encode() + b"\n" for each in inputs)
+        lines = (each.model_dump_json(exclude_none=True).encode() + b"\n" for each in inputs)
         storage.write_bytes(self.path(_INPUTS), b"".join(lines))
         save(self.path(_EARLIER_FACTS), dict(kit.facts))
         _kits.clear()
@@ -71,8 +72,10 @@ class Plan(JobPlan, Destination):
         return _removals(self.path(self.kept_out.name)) if self.kept_out else Removals()
 
     def inputs(self) -> list[Input]:
-        lines = storage.read_bytes(self.path(_INPUTS)).splitlines()
-        return [Input.model_validate_json(line) for line in lines]
+        return list(self.each_input())
+
+    def each_input(self) -> Iterator[Input]:
+        return map(Input.model_validate_json, io.BytesIO(storage.read_bytes(self.path(_INPUTS))))
 
     def kit(self) -> Kit:
         """The tokenizer and the assets, with the facts of the dataset that is there."""

@@ -58,7 +58,7 @@ def partial_digests(
     return found
 
 
-def with_digests(inputs: Sequence[Input], partials: Iterable[PartialDigest]) -> list[Input]:
+def with_digests(inputs: Iterable[Input], partials: Iterable[PartialDigest]) -> list[Input]:
     """The inputs with their digests, from the partial digests of every part, in any order."""
     ranges: Counter[tuple[str, ...]] = Counter()
     totals: Counter[tuple[str, ...]] = Counter()
