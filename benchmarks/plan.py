@@ -24,8 +24,8 @@ import numpy as np
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset, read_manifest
 from corpusmill.pipelines.addition import plan_addition
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import checked_kit, plan_launch, plan_rows
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.planning import checked_kit, plan_launch, plan_rows
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.manifest import (
@@ -156,7 +156,7 @@ def _job(store: SlowStore, size: int, count: int) -> Steps:
     inputs = [Input(path=x.path, split="train", bytes=size // count, modified=1e9) for x in listed]
     materials, plan = fetch_materials(job.layout, None), plan_rows(job, ["train"], inputs=inputs)
     kit = checked_kit(plan, materials)
-    with mock.patch("corpusmill.pipelines.planning.text_size", lambda _: size):
+    with mock.patch("corpusmill.pipelines.job.planning.text_size", lambda _: size):
         plan = plan_launch(job, plan, inputs, materials, kit, None, Launch(()), Removals())
     store.drop(paths)
     yield "launch: files", len(inputs)

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from corpusmill.dataset.random_access import records
     from corpusmill.dataset.stream import stream
     from corpusmill.opened import open as open
-    from corpusmill.pipelines.job import Job
+    from corpusmill.pipelines.job.options import Job
     from corpusmill.schemas.errors import CorpusmillError
     from corpusmill.schemas.manifest import Manifest
 
 # Lazy, because Beam and TensorFlow each take seconds to import.
 _HOMES = {
     "CorpusmillError": "schemas.errors",
-    "Job": "pipelines.job",
+    "Job": "pipelines.job.options",
     "Manifest": "schemas.manifest",
     "build": "api",
     "load": "dataset.loading",

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from corpusmill.pipelines.build import run_build
-from corpusmill.pipelines.in_memory import rows_as_files
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.job_file import read_job
+from corpusmill.pipelines.job.in_memory import rows_as_files
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.toml_file import read_job
 from corpusmill.runners import failure
 from corpusmill.schemas.errors import UsageError
 from corpusmill.schemas.manifest import Manifest

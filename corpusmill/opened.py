@@ -19,10 +19,10 @@ from corpusmill.dataset.decoding.rows import Decoding, open_rows
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.ledger import Ledger
 from corpusmill.dataset.lineage import Lineage
+from corpusmill.pipelines.serving import Encoder
 from corpusmill.schemas.errors import CorpusmillError, UsageError
 from corpusmill.schemas.manifest import Manifest
 from corpusmill.schemas.options import listed
-from corpusmill.transforms.engine.serving import Encoder
 
 if TYPE_CHECKING:
     from corpusmill.dataset.inspecting.inspection import Inspection

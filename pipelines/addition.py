@@ -9,7 +9,7 @@ from typing import Any
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.input_changes import InputChanges, compare_inputs
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from corpusmill.pipelines.refresh import Refresh, plan_refresh
 from corpusmill.pipelines.removals.kept_out import without_removed
 from corpusmill.pipelines.rules import check_rules

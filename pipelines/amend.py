@@ -8,7 +8,7 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.manifest import Manifest
 from corpusmill.schemas.removals import Removals
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rewriting import amended
+from corpusmill.transforms.engine.removing.rewriting import amended
 from corpusmill.transforms.readers.batch import Reading
 
 

@@ -12,8 +12,9 @@ from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.folder import claim, clear_old_work
 from corpusmill.pipelines.addition import check_addition, plan_addition
 from corpusmill.pipelines.credentials import without_credentials
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import (
+from corpusmill.pipelines.disk_space import check_room
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.planning import (
     checked_kit,
     job_inputs,
     job_materials,
@@ -21,19 +22,17 @@ from corpusmill.pipelines.planning import (
     plan_launch,
     plan_rows,
     try_first_rows,
+    work_size,
 )
 from corpusmill.pipelines.removals.kept_out import removals_in, removals_of, without_removed
 from corpusmill.pipelines.removals.remove import take_over_removals
-from corpusmill.pipelines.room import check_room
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import CorpusmillError, DataError
 from corpusmill.schemas.ledger import REPLACED
 from corpusmill.schemas.manifest import PENDING, Manifest
-from corpusmill.transforms.engine.checkpoints import discard_unsound
+from corpusmill.transforms.engine.checkpoint_file import discard_unsound
 from corpusmill.transforms.engine.plan import Plan
-
-_FILE_BYTES = 8 << 10  # opening a file takes about as long as reading so much of it
 
 
 @dataclass(frozen=True)
@@ -83,12 +82,10 @@ def run_build(job: Job, *, wait: bool = True, listener: Listener | None = None) 
         session.launch = plan.launch
         check_room(job, plan, inputs, kit)
         discard_unsound(plan)
-        effort = plan.recipe.effort + sum(step.effort for step in job.steps)
-        size = plan.size * effort + _FILE_BYTES * len(inputs)
         with _cleanup(plan):
             job_id = launch.run(
                 partial(_graph, plan),
-                size=size + (refresh.choice.size if refresh else 0),
+                size=work_size(job, plan, inputs) + (refresh.choice.size if refresh else 0),
                 work=plan.work,
                 listener=listener,
                 modules=outside_modules(job),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.build import run_build
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from corpusmill.runners.events import Listener
 from corpusmill.schemas.errors import DataError
 from corpusmill.transforms.recipes.ctrl.windows import SKIPPED_WINDOWS, UNKNOWN_TAILS

@@ -9,8 +9,8 @@ from itertools import islice
 import pyarrow as pa
 
 from corpusmill import storage
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import (
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.planning import (
     checked_kit,
     job_inputs,
     job_materials,
@@ -28,11 +28,11 @@ from corpusmill.schemas.schema import Schema
 from corpusmill.schemas.tfrecord.framing import frame
 from corpusmill.schemas.tfrecord.scanning import read_payloads
 from corpusmill.transforms.engine.facts import Survey, settle_surveys
-from corpusmill.transforms.engine.interleaving import check_alike
+from corpusmill.transforms.engine.mixing.interleaving import check_alike
+from corpusmill.transforms.engine.mixing.sampling import targets
 from corpusmill.transforms.engine.origins import DETAIL, FATE, FILE, LINE, own_columns
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.rows import prepare_rows
-from corpusmill.transforms.engine.sampling import targets
 from corpusmill.transforms.engine.shaping import Shaper
 from corpusmill.transforms.readers.batch import Batch, Source
 from corpusmill.transforms.readers.opening import open_batches

@@ -15,8 +15,8 @@ from corpusmill.dataset.decoding.losses import Losses
 from corpusmill.dataset.decoding.rows import Decoding
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.ledger import ByFile, Ledger
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import plan_rows
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.planning import plan_rows
 from corpusmill.runners.events import Listener
 from corpusmill.schemas import lists
 from corpusmill.schemas.counts import BAD_ROW, DUPLICATE, EMPTY

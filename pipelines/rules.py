@@ -12,7 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from corpusmill.dataset.dataset import Dataset
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import is_train
 from corpusmill.transforms.engine.materials import Materials

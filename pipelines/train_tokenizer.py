@@ -16,8 +16,8 @@ from pydantic import Field, model_validator
 from corpusmill import storage
 from corpusmill.dataset.dataset import has_manifest
 from corpusmill.dataset.folder import locked
-from corpusmill.pipelines import planning
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job import planning
+from corpusmill.pipelines.job.options import Job
 from corpusmill.pipelines.removals.kept_out import removals_in
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import Launch
@@ -44,6 +44,8 @@ JOB_OPTIONS = (
 
 class Training(Recipe):
     """The options of the tokenizer. As a recipe, it stages each row's text and no more."""
+
+    effort = 2
 
     text: Column = Field("text", description="the column that holds the text")
     size: int = Field(32_000, le=1 << 20, description="the ids, with 256 bytes and special tokens")
@@ -123,7 +125,7 @@ def train_tokenizer(job: TrainingJob, listener: Listener | None = None) -> tuple
         plan = planning.plan_launch(job, plan, inputs, materials, kit, None, launch, removals)
         launch.run(
             partial(_graph, job.layout.expression, plan),
-            size=plan.size * (2 + sum(step.effort for step in job.steps)),
+            size=planning.work_size(job, plan, inputs),
             work=plan.work,
             listener=listener,
             modules=planning.outside_modules(job),

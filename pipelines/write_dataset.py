@@ -17,8 +17,8 @@ from corpusmill.dataset.commit import finish_publish
 from corpusmill.dataset.dataset import read_manifest
 from corpusmill.dataset.folder import claim
 from corpusmill.pipelines.build_graph import Build
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.planning import checked_kit, job_materials, plan_launch, plan_rows
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.planning import checked_kit, job_materials, plan_launch, plan_rows
 from corpusmill.pipelines.removals.kept_out import removals_in
 from corpusmill.runners.launch import Launch
 from corpusmill.schemas.errors import DataError, UsageError

@@ -12,7 +12,7 @@ from unittest import mock
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.record_files import RecordSource
 from corpusmill.pipelines import build as building
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from corpusmill.runners.local.hasten import hasten_beam
 from corpusmill.runners.local.run import run_locally
 from corpusmill.schemas.example.parsing import parse_records

@@ -17,7 +17,7 @@ from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.entries import Fates, make_entries
 from corpusmill.transforms.engine.payloads import StagedBlock
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rewriting import Rewritten, RewrittenShard
+from corpusmill.transforms.engine.removing.rewriting import Rewritten, RewrittenShard
 from corpusmill.transforms.engine.sharing import Regroup
 from corpusmill.transforms.engine.stage import Gather, PlanTransform
 from corpusmill.transforms.engine.tally import BlockSummary

@@ -13,12 +13,12 @@ from corpusmill.schemas import lists
 from corpusmill.schemas.counts import NOT_SAMPLED, REPEATED_ROWS, REPEATED_TOKENS, Counts
 from corpusmill.schemas.manifest import TRAIN
 from corpusmill.transforms.engine.chunks import Chunk, ChunkWriter
-from corpusmill.transforms.engine.interleaving import Window, divide_windows, load_window
+from corpusmill.transforms.engine.mixing.interleaving import Window, divide_windows, load_window
+from corpusmill.transforms.engine.mixing.sampling import Draw, bands_of, draws, histogram, targets
 from corpusmill.transforms.engine.origins import own_columns
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.prepared import Prepared
 from corpusmill.transforms.engine.restaging import without_rows
-from corpusmill.transforms.engine.sampling import Draw, bands_of, draws, histogram, targets
 from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
 from corpusmill.transforms.engine.step import ROW, Drops
 

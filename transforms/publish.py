@@ -32,13 +32,13 @@ from corpusmill.schemas.manifest import (
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.engine.checkpoint import supersede
-from corpusmill.transforms.engine.checkpoints import FOLDER, Kept, Saved, spent_files
+from corpusmill.transforms.engine.checkpoint_file import FOLDER, Kept, Saved, spent_files
 from corpusmill.transforms.engine.chunks import Chunk
+from corpusmill.transforms.engine.mixing.source_counts import add_sources, source_notices
 from corpusmill.transforms.engine.payloads import StagedBlock
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rewriting import Rewritten, revised
+from corpusmill.transforms.engine.removing.rewriting import Rewritten, revised
 from corpusmill.transforms.engine.sharing import Share
-from corpusmill.transforms.engine.source_counts import add_sources, source_notices
 from corpusmill.transforms.engine.stage import Apply, Gather, batches
 from corpusmill.transforms.engine.summaries import with_summaries
 from corpusmill.transforms.engine.tally import BlockSummary, Facts, Tally

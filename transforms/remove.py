@@ -12,14 +12,14 @@ from corpusmill.dataset.commit import commit
 from corpusmill.runners import events
 from corpusmill.schemas.ledger import PIECE
 from corpusmill.schemas.manifest import Manifest
-from corpusmill.transforms.engine import rewriting
 from corpusmill.transforms.engine.buckets import Parcels, grouped
 from corpusmill.transforms.engine.exchange import Exchange
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rewriting import Rewritten, RewrittenShard, amended
+from corpusmill.transforms.engine.removing import rewriting
+from corpusmill.transforms.engine.removing.rewriting import Rewritten, RewrittenShard, amended
+from corpusmill.transforms.engine.removing.used_words import UsedIds
 from corpusmill.transforms.engine.stage import Apply, Gather, PlanTransform
 from corpusmill.transforms.engine.summaries import with_summaries
-from corpusmill.transforms.engine.used_words import UsedIds
 
 REWRITING = "Rewriting"
 _PLACED = np.dtype([("shard", "<i8"), ("piece", PIECE)])

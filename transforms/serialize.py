@@ -12,9 +12,9 @@ from corpusmill.schemas.ledger import NO_PIECES
 from corpusmill.transforms.engine import files
 from corpusmill.transforms.engine.blocks import BlockRange, divide_stream, load_block
 from corpusmill.transforms.engine.chunks import Chunk
+from corpusmill.transforms.engine.mixing.source_counts import block_sources
 from corpusmill.transforms.engine.payloads import StagedBlock
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.source_counts import block_sources
 from corpusmill.transforms.engine.stage import Apply, Gather, Stage, report
 from corpusmill.transforms.engine.tally import BlockSummary, Facts
 from corpusmill.transforms.recipes.kit import Kit

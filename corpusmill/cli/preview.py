@@ -6,14 +6,14 @@ from corpusmill.dataset.decoding.options import SourceOptions
 from corpusmill.dataset.decoding.source import Source
 from corpusmill.dataset.inspecting.examine import examine
 from corpusmill.dataset.record_files import RecordSource
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.disk_space import peak_room
+from corpusmill.pipelines.job.options import Job
 from corpusmill.pipelines.preview import Preview, preview, preview_sources
-from corpusmill.pipelines.room import peak_room
 from corpusmill.schemas.counts import Counts
 from corpusmill.schemas.options import flag
 from corpusmill.schemas.wording import plural
 from corpusmill.transforms.containers import TFRECORD
-from corpusmill.transforms.engine.source_counts import epoch_notices
+from corpusmill.transforms.engine.mixing.source_counts import epoch_notices
 from corpusmill.transforms.engine.step import CorpusStep
 from corpusmill.views.funnel import count_lines, source_lines
 from corpusmill.views.listing import show_records

@@ -16,7 +16,7 @@ from corpusmill.schemas.ledger import REMOVED, REPLACED, Runs
 from corpusmill.schemas.manifest import Gone, LedgerFile, Removal
 from corpusmill.transforms.engine.destination import Removing
 from corpusmill.transforms.engine.plan import Plan
-from corpusmill.transforms.engine.rewriting import chosen_path, located
+from corpusmill.transforms.engine.removing.rewriting import chosen_path, located
 
 _EXAMPLES = 20
 

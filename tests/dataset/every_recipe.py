@@ -7,7 +7,7 @@ import pytest
 
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.pipelines.build import run_build
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from tests.conftest import ROOT
 from tests.jobs import in_process
 

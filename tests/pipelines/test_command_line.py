@@ -11,7 +11,7 @@ import pytest
 import corpusmill
 from corpusmill import cli
 from corpusmill.cli.progress import Progress
-from corpusmill.pipelines.job_file import read_job
+from corpusmill.pipelines.job.toml_file import read_job
 from corpusmill.transforms.recipes import RECIPES
 from tests.jobs import build, in_process, main
 from tests.pipelines.samples import STORY, texts, write_jsonl

@@ -10,7 +10,7 @@ import pytest
 
 from corpusmill import CorpusmillError, storage
 from corpusmill.pipelines.build import run_build
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from corpusmill.transforms import publish
 from corpusmill.transforms.engine import checkpoint, sharing, stage
 from corpusmill.transforms.steps import dedup

@@ -1,1 +1,1 @@
-"""The logic of a build's stages and the files that they stage, with no import of Beam."""
+"""What a build's stages share: the plan, the staged files, and the ways to divide work."""

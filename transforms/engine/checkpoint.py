@@ -14,7 +14,7 @@ import msgspec
 from corpusmill import storage
 from corpusmill.runners import events
 from corpusmill.storage.store import ABSENT
-from corpusmill.transforms.engine.checkpoints import FOLDER, Kept, Saved, spent_files
+from corpusmill.transforms.engine.checkpoint_file import FOLDER, Kept, Saved, spent_files
 from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.stage import Apply, Gather, Stage, batches

@@ -11,8 +11,8 @@ from corpusmill.cli import report
 from corpusmill.cli.commands import arguments
 from corpusmill.cli.progress import Progress
 from corpusmill.pipelines.build import run_build
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.job_values import compares_rows
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.values import compares_rows
 from corpusmill.runners import failure
 from corpusmill.runners.beam_flags import unknown_flag, value_of
 from corpusmill.schemas.errors import UsageError

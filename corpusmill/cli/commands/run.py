@@ -1,7 +1,7 @@
 """corpusmill run JOB.toml"""
 
 from corpusmill.cli.commands import arguments, build
-from corpusmill.pipelines.job_file import read_job
+from corpusmill.pipelines.job.toml_file import read_job
 
 
 def main(argv: list[str]) -> None:

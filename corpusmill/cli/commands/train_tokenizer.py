@@ -5,7 +5,7 @@ import time
 
 from corpusmill.cli.commands import arguments, build
 from corpusmill.cli.progress import Progress
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from corpusmill.pipelines.train_tokenizer import JOB_OPTIONS, Training, TrainingJob, train_tokenizer
 from corpusmill.schemas.wording import plural
 from corpusmill.views.funnel import count_lines

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpusmill.transforms.exporters import exporter_class
+from corpusmill.transforms.exporters import exporter_class, parquet
 from corpusmill.transforms.exporters.exporter import Style
 from tests.dataset.decoding.files import lm, printed
 
@@ -96,3 +96,12 @@ def test_exact_turns_the_guard_off(tmp_path):
     folder = lm(tmp_path, ["=A1"]).folder
     assert printed(folder, "--to", "csv") == '"text"\n"\'=A1"\n'
     assert printed(folder, "--to", "csv", "--exact") == '"text"\n"=A1"\n'
+
+
+def test_parquet_joins_the_small_tables_of_a_wide_one_and_keeps_their_order(monkeypatch):
+    monkeypatch.setattr(parquet, "_MOST_ARRAYS", 5)
+    monkeypatch.setattr(parquet, "_GROUP_BYTES", 16 * 7)
+    tables = [pa.table({"a": [n], "b": [-n]}) for n in range(16)]
+    groups = list(parquet._groups(tables))
+    assert [(len(each), each["a"].num_chunks) for each in groups] == [(7, 3), (7, 3), (2, 2)]
+    assert pa.concat_tables(groups).equals(pa.concat_tables(tables))

@@ -15,6 +15,7 @@ from corpusmill.transforms.steps import near_dedup
 from corpusmill.transforms.steps.helpers.words import plain_words, written_words
 from corpusmill.transforms.steps.near_dedup import clusters
 from corpusmill.transforms.steps.near_dedup.minhash import band_keys
+from corpusmill.transforms.steps.quality_filter import rules
 from corpusmill.transforms.steps.quality_filter.repetition import repeated_ngrams
 
 
@@ -123,3 +124,12 @@ def test_the_hashes_that_datasets_store_do_not_change():
         [12173980967927456418, 459736855497585584],
     ]
     assert plain_words([text]).ngrams(12)[1][0] == 14213546676730659330
+
+
+@given(st.lists(st.text("ab1 .!-\n\n\0\x1c\x85é日本", max_size=40), min_size=1, max_size=5))
+def test_a_rules_quick_bound_never_passes_a_text_that_its_measure_fails(texts):
+    batch = rules.Texts(texts, [rules.Language()] * len(texts))
+    bounded = [rule for each in rules.RULES.values() for rule in each if rule.bound]
+    assert bounded
+    for rule in bounded:
+        assert not rule.breaks(rule.measure(batch), batch.each(rule.bound)).any(), rule.name

@@ -34,7 +34,11 @@ from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.containers import container_class
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.prepared import Reject
-from corpusmill.transforms.engine.used_words import UsedIds, blanked_vocabulary, has_own_vocabulary
+from corpusmill.transforms.engine.removing.used_words import (
+    UsedIds,
+    blanked_vocabulary,
+    has_own_vocabulary,
+)
 from corpusmill.transforms.engine.versions import versions
 from corpusmill.transforms.recipes.block import Placement
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from corpusmill import storage
 from corpusmill.dataset.dataset import Dataset
 from corpusmill.dataset.pending import last_build
-from corpusmill.pipelines.borrowed_vocabulary import check_borrowed_vocabulary
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.like import lender_of
+from corpusmill.pipelines.job.borrowed_vocabulary import check_borrowed_vocabulary
+from corpusmill.pipelines.job.like import lender_of
+from corpusmill.pipelines.job.options import Job
 from corpusmill.pipelines.rules import RULES
 from corpusmill.runners.code import code_digest
 from corpusmill.runners.launch import Launch
@@ -21,8 +21,8 @@ from corpusmill.schemas.removals import FOLDER, Removals
 from corpusmill.transforms.containers import CONTAINERS
 from corpusmill.transforms.engine.facts import needs_vocabulary
 from corpusmill.transforms.engine.files import digest
-from corpusmill.transforms.engine.interleaving import check_alike
 from corpusmill.transforms.engine.materials import Materials, fetch_materials, modules_of
+from corpusmill.transforms.engine.mixing.interleaving import check_alike
 from corpusmill.transforms.engine.origins import own_columns
 from corpusmill.transforms.engine.parts import Part
 from corpusmill.transforms.engine.plan import PART_SIZE, Plan
@@ -39,6 +39,7 @@ from corpusmill.transforms.tokenizers import TOKENIZERS
 
 # Past this much input, larger parts keep the plan small.
 _HUGE, _HUGE_PART_SIZE = 32 << 30, 32 << 20
+_FILE_BYTES = 8 << 10  # opening a file takes about as long as reading so much of it
 _MOST_LANES = 4  # each lane reads the whole file, so more gain little
 
 
@@ -213,6 +214,12 @@ def plan_launch(
             earlier_state=tuple(file for file in state if not file.name.startswith(FOLDER)),
         )
     return plan.staged(inputs, kit).keeping_out(removals)
+
+
+def work_size(job: Job, plan: Plan, inputs: Sequence[Input]) -> int:
+    """The job's work, as the bytes that plain `lm` reads in that time. It decides on workers."""
+    effort = plan.recipe.effort + sum(step.effort for step in job.steps)
+    return plan.size * effort + _FILE_BYTES * len(inputs)
 
 
 def outside_modules(job: Job) -> list[str]:

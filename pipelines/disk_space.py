@@ -1,10 +1,10 @@
-"""The room that a build needs in its output folder."""
+"""The disk space that a build needs in its output folder."""
 
 import contextlib
 import shutil
 
 from corpusmill import storage
-from corpusmill.pipelines.job import Job
+from corpusmill.pipelines.job.options import Job
 from corpusmill.schemas.errors import CorpusmillError
 from corpusmill.schemas.manifest import Input
 from corpusmill.transforms.containers import TFRECORD

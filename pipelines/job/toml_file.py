@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from corpusmill import storage
-from corpusmill.pipelines.job import Job
-from corpusmill.pipelines.job_values import plain_options
+from corpusmill.pipelines.job.options import Job
+from corpusmill.pipelines.job.values import plain_options
 from corpusmill.schemas.errors import UsageError, suggest
 from corpusmill.schemas.options import flag_of
 from corpusmill.transforms.readers.helpers.encoding import decode_text

@@ -17,9 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from corpusmill.pipelines import job_sources
-from corpusmill.pipelines.job_values import closing_steps, plain_options
-from corpusmill.pipelines.like import with_options_of_like
+from corpusmill.pipelines.job import sources
+from corpusmill.pipelines.job.like import with_options_of_like
+from corpusmill.pipelines.job.values import closing_steps, plain_options
 from corpusmill.schemas import limits
 from corpusmill.schemas.addresses import redacted
 from corpusmill.schemas.errors import UsageError, suggest
@@ -64,7 +64,7 @@ class Job(Options):
     beam: Repeated = ()
     step: Repeated = ()  # in order, each as NAME or NAME=ARGUMENT
     source: tuple[dict[str, Any], ...] = ()  # the tables of a mixture
-    tokens: job_sources.TokenCount | None = None  # the size of its train
+    tokens: sources.TokenCount | None = None  # the size of its train
 
     split: Annotated[Repeated, Flag("NAME=INPUT", path=True)] = Field(
         (), description="a split from its own files, whatever their names"
@@ -191,11 +191,11 @@ class Job(Options):
     def source_jobs(self) -> dict[str, "Job"]:
         """For each source by name, the job that would read it alone."""
         if self.source:
-            job_sources.check_sources(self.source, self.recipe)
+            sources.check_sources(self.source, self.recipe)
         given, jobs = self.model_dump(exclude_unset=True), {}
         for table in self.source:
             try:
-                jobs[table["name"]] = Job.checked(job_sources.source_options(table, given))
+                jobs[table["name"]] = Job.checked(sources.source_options(table, given))
             except UsageError as error:
                 error.what = f"in the source {table['name']!r}, {error.what}"
                 raise
@@ -291,7 +291,7 @@ class Job(Options):
         given = self.steps[len(self.steps) - len(self.step) - self.dedup :]
         given = [step for step in given if not (self.dedup and step.name == "dedup")]
         own["source"] = [
-            job_sources.recorded_source(table, job.deciding())
+            sources.recorded_source(table, job.deciding())
             for table, job in zip(self.source, self.source_jobs.values(), strict=True)
         ]
         own["step"] = [f"{step.name}={step.recorded()}".removesuffix("=") for step in given]

@@ -1,0 +1,1 @@
+"""Taking rows out of a dataset's stored files."""
