@@ -47,7 +47,8 @@ def crawl(bench: Bench) -> None:
     )
     kept = json.loads((out / "manifest.json").read_text())["counts"]["rows_written"]
     wanted = sum(each.stat().st_size // 8 for each in peer.glob("*.ds.index"))
-    require(abs(kept - wanted) <= wanted / 10, f"the {kept} and {wanted} pages that stay")
+    # datatrove holds pages in other languages to the English rules, and so drops more.
+    require(wanted <= kept <= 1.15 * wanted, f"the {kept} and {wanted} pages that stay")
     against = "datatrove's same steps"
     bench.goals += [
         Goal(job, against, theirs.median / ours.median, 1),
@@ -81,10 +82,10 @@ def curated(bench: Bench) -> None:
     require(abs(kept - wanted) <= wanted / 20, f"the {kept} and {wanted} documents that stay")
     rate = (many - few) / (our_large.median - our_small.median)
     theirs = (few - least) / (their_large.median - their_small.median)
-    job, against = "`documents --filter web --near-dedup`", "datatrove's same steps"
+    job, against = "Curated `documents`", "datatrove's same steps"
     bench.goals += [
         Goal(f"{job}, marginal rate: {rate:.1f} MB/s", against, rate / theirs, 25),
-        Goal(f"{job}, {few} MB", against, their_large.median / our_small.median, 1),
+        Goal(f"{job}, {few} MB", against, their_large.median / our_small.median, 10),
     ]
 
 

@@ -5,18 +5,22 @@ from html import escape
 
 from benchmarks.measure import Goal, Timing
 
+_MEMORY, _TIME = "times the memory", "times as long"
 _BAR_LEFT, _BAR_WIDTH, _ROW = 420, 300, 26
 
 
 def tables(goals: Sequence[Goal]) -> str:
-    lines = []
-    for title, memory in ("Speed", False), ("Memory", True):
-        lines += [f"### {title}", "", "| Job | Against | Measured |", "|---|---|---|"]
-        for goal in goals:
-            if memory == (goal.unit in ("MB", "times the memory")):
-                lines.append(f"| {goal.job} | {goal.against} | {_figure(goal)} |")
-        lines.append("")
-    return "\n".join(lines)
+    lines = ["| Job | Against | Measured |", "|---|---|---|"]
+    growth: dict[str, dict[str, str]] = {}
+    for goal in goals:
+        if goal.unit == _MEMORY or (goal.unit == _TIME and goal.against.startswith("a tenth")):
+            growth.setdefault(goal.job, {})[goal.unit] = _figure(goal).partition(" ")[0]
+        else:
+            lines.append(f"| {goal.job} | {goal.against} | {_figure(goal)} |")
+    lines += ["", "Against a tenth of the input:", "", "| Job | Memory | Time |", "|---|--:|--:|"]
+    for job, found in growth.items():
+        lines.append(f"| {job} | {found.get(_MEMORY, '')} | {found.get(_TIME, '')} |")
+    return "\n".join([*lines, ""])
 
 
 def details(goals: Sequence[Goal], timings: Sequence[Timing]) -> str:
@@ -35,8 +39,9 @@ def details(goals: Sequence[Goal], timings: Sequence[Timing]) -> str:
 
 
 def chart(goals: Sequence[Goal]) -> str:
-    ratios = (x for x in goals if x.unit == "times as fast" and "CPU time" not in x.job)
-    shown = [goal for goal in ratios if goal.target > 2 or "their tokenizer" in goal.job]
+    ratios = (x for x in goals if x.unit == "times as fast")
+    whole = (x for x in ratios if "CPU time" not in x.job and "marginal" not in x.job)
+    shown = [goal for goal in whole if goal.target > 2 or "their tokenizer" in goal.job]
     unit = _BAR_WIDTH / max(goal.figure for goal in shown)
     height = _ROW * len(shown) + 56
     parts = [

@@ -46,14 +46,14 @@ def ours(folder: Path) -> Any:
 
 
 def drain(dataset: Any) -> tuple[int, int]:
-    """The records, and the sum of all their values."""
+    """The records, and the sum of all their ids."""
     import numpy as np
 
     records = checksum = 0
     for batch in dataset:
-        columns = [np.asarray(memoryview(each)) for each in batch.values()]
-        records += len(columns[0])
-        checksum += sum(int(each.sum()) for each in columns)
+        ids = np.asarray(memoryview(batch["text"]))
+        records += len(ids)
+        checksum += int(ids.sum())
     return records, checksum
 
 
