@@ -92,13 +92,16 @@ def decide_publish(gathered: list[Any], facts: Facts, path: str, plan: Plan) -> 
     if not pending or last_build(pending.manifest) != plan.launch:
         yield [], []  # a rival's stands, or another process has finished ours
         return
-    if not storage.stat(path):
-        spent = spent_files(
-            (x for x in gathered if isinstance(x, Chunk | StagedBlock)), Kept(), plan
-        )
-        storage.write_bytes(path, Saved(plan.launch, Kept(), spent).to_bytes())
+    spent = []
+    # The publish is decided, so another process may finish it and clear this folder at any time.
+    with contextlib.suppress(OSError):
+        if not storage.stat(path):
+            staged = (x for x in gathered if isinstance(x, Chunk | StagedBlock))
+            saved = Saved(plan.launch, Kept(), spent_files(staged, Kept(), plan))
+            storage.write_bytes(path, saved.to_bytes())
+        spent = Saved.read(path).spent
     yield from ((some, []) for some in batches(pending.to_move(), _MOVES))
-    yield from (([], some) for some in batches(Saved.read(path).spent))
+    yield from (([], some) for some in batches(spent))
 
 
 def move_or_free(chore: Chore, plan: Plan) -> list[None]:

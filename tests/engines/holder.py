@@ -17,7 +17,7 @@ import google.cloud.storage  # noqa: F401
 import corpusmill.pipelines.build_graph  # noqa: F401
 from corpusmill import storage
 from corpusmill.storage.store import Store
-from tests.jobs import in_process, main
+from tests.jobs import in_process, main, without_beam
 
 _CHANGES = ("put", "copy", "delete", "_delete_batch")
 
@@ -52,7 +52,7 @@ def arm(step, signal_number):
 
 def serve():
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    with in_process():
+    with without_beam(), in_process():
         main("build", "lm", "--help")
         for line in sys.stdin:
             if not (pid := os.fork()):

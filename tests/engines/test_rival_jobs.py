@@ -19,7 +19,7 @@ from tests.engines.servers import until
 from tests.jobs import Result, in_process, main
 from tests.pipelines.samples import write_jsonl
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.looped]
 
 LOST = "another build published to this folder while this one ran"
 # A shard has two rows, so a's one shard overwrites the first of old's, and old's second is stale.
