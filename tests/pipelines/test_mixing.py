@@ -17,6 +17,7 @@ def documents(dataset, split="train"):
     return [row["text"] for row in rows(dataset, split)]
 
 
+@pytest.mark.slow
 @given(
     part_size=st.integers(40, 3000),
     workers=st.integers(1, 4),
