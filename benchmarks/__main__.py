@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from benchmarks import (
     report,
     steps,
 )
-from benchmarks.measure import Bench, Goal, Timing, use_two_cores
+from benchmarks.measure import Bench, Goal, Skipped, Timing, use_two_cores
 
 ROOT = Path(__file__).parent.parent
 GROUPS = {
@@ -70,7 +71,10 @@ def main() -> None:
     saved = {name: options.folder / f"results-{name}-{options.scale:g}.json" for name in GROUPS}
     chosen = options.groups or list(GROUPS)
     for name in chosen:
-        GROUPS[name](bench := Bench(options.folder, options.runs, options.scale))
+        try:
+            GROUPS[name](bench := Bench(options.folder, options.runs, options.scale))
+        except Skipped as reason:
+            print(f"Skipping {name}: {reason}.", file=sys.stderr)
         saved[name].write_text(json.dumps(asdict(bench), default=str))
     goals, timings = _results([saved[name] for name in chosen])
     print(report.tables(goals), report.details(goals, timings), sep="\n")

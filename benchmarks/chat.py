@@ -31,10 +31,8 @@ def chat(bench: Bench) -> None:
     sums = [counts["rows_written"], counts["tokens_written"], counts["notes"]["trained tokens"]]
     require(sums == json.loads(theirs.printed[-1]), "chat's rows, tokens and trained tokens")
     job = f"`chat`, {many} MB"
-    bench.goals += [
-        Goal(job, "transformers, with masks", theirs.median / ours.median, 8),
-        Goal(job, f"{few} MB", ours.memory / little.memory, 1.2, "times the memory", True),
-    ]
+    bench.goals.append(Goal(job, "transformers, with masks", theirs.median / ours.median, 8))
+    bench.growth(job, ours, little, 1.2)
 
 
 def conversations(folder: Path, megabytes: int) -> Path:

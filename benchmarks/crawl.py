@@ -3,9 +3,7 @@
 import gzip
 import io
 import json
-import os
 import random
-import sys
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -13,16 +11,13 @@ from warcio import StatusAndHeaders, WARCWriter
 
 from benchmarks.agreement import require
 from benchmarks.lm import PEERS, build, environment, tokenizer_file
-from benchmarks.measure import Bench, Goal, corpusmill, remove
+from benchmarks.measure import Bench, Goal, corpusmill, folder_in, remove
 
 _COPIES = 12  # of each page, in each of two files
 
 
 def crawl(bench: Bench) -> None:
-    if "CORPUSMILL_REAL_DATA" not in os.environ:
-        print("Skipping crawl: CORPUSMILL_REAL_DATA is not set.", file=sys.stderr)
-        return
-    found = sorted(Path(os.environ["CORPUSMILL_REAL_DATA"]).glob("web/pages/*.html.gz"))
+    found = sorted(folder_in("CORPUSMILL_REAL_DATA").glob("web/pages/*.html.gz"))
     pages = [gzip.decompress(each.read_bytes()) for each in found]
     pages *= max(round(_COPIES * bench.scale), 1)
     source, out, other = (bench.folder / name for name in ("crawl", "crawled", "out"))
@@ -59,9 +54,6 @@ def crawl(bench: Bench) -> None:
 
 def curated(bench: Bench) -> None:
     """datatrove would take too long on an input that hides our start-up, so rates are marginal."""
-    if "CORPUSMILL_REAL_DATA" not in os.environ:
-        print("Skipping curated: CORPUSMILL_REAL_DATA is not set.", file=sys.stderr)
-        return
     sizes = least, few, many = [bench.megabytes(each) for each in (1, 11, 110)]
     source = {size: _web_documents(bench.folder, size) for size in sizes}
     out, other, peer = (bench.folder / name for name in ("curated", "out", "datatrove"))
@@ -93,7 +85,7 @@ def _web_documents(parent: Path, megabytes: int) -> Path:
     """Two files of documents made of C4's lines, drawn at random. One in ten is an edited copy."""
     if (folder := parent / f"web-{megabytes}").exists():
         return folder
-    real = Path(os.environ["CORPUSMILL_REAL_DATA"], "web/c4_demo.jsonl").read_bytes()
+    real = (folder_in("CORPUSMILL_REAL_DATA") / "web/c4_demo.jsonl").read_bytes()
     lines = [x for row in real.splitlines() for x in json.loads(row)["text"].split("\n")]
     draw, text = random.Random(0), ""
     (unfinished := folder.with_suffix(".tmp")).mkdir(exist_ok=True)

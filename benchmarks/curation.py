@@ -5,11 +5,9 @@ All but `near_dedup` read real files from the folder that CORPUSMILL_REAL_DATA n
 
 import gzip
 import json
-import os
 import random
 import re
 import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -20,17 +18,14 @@ import numpy as np
 from benchmarks import corpus
 from benchmarks.agreement import require
 from benchmarks.lm import PEERS, build, environment
-from benchmarks.measure import Bench, Goal, remove
+from benchmarks.measure import Bench, Goal, folder_in, remove
 from corpusmill.transforms.readers.warc.pages import EXTRACTORS
 from corpusmill.transforms.steps.near_dedup.minhash import band_keys
 from corpusmill.transforms.steps.quality_filter import rules
 
 
 def curation(bench: Bench) -> None:
-    if "CORPUSMILL_REAL_DATA" not in os.environ:
-        print("Skipping curation: CORPUSMILL_REAL_DATA is not set.", file=sys.stderr)
-        return
-    real = Path(os.environ["CORPUSMILL_REAL_DATA"])
+    real = folder_in("CORPUSMILL_REAL_DATA")
     truth = json.loads((real / "web/pages_truth.json").read_text())
     articles = [each["articleBody"] for each in truth.values()]
     pages = [
@@ -63,10 +58,7 @@ def near_dedup(bench: Bench) -> None:
             )
         large, small = bench.race(contenders)
         job = f"`--near-dedup`, {round(full * bench.scale):,} {name}"
-        bench.goals += [
-            Goal(job, "a tenth", large.median / small.median, 12, "times as long", True),
-            Goal(job, "a tenth", large.memory / small.memory, 1.3, "times the memory", True),
-        ]
+        bench.growth(job, large, small, 1.3, 12)
 
 
 def _filters(bench: Bench, articles: list[str], pages: list[str]) -> None:

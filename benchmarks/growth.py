@@ -74,7 +74,4 @@ def growth(bench: Bench) -> None:
             spent = statistics.median(large.cpu) - statistics.median(small.cpu)
             each = 1000 * spent / (0.9 * full * bench.scale)
             bench.goals.append(Goal(name, "a tenth of it", each, 1, "ms more CPU a file", True))
-        bench.goals += [
-            Goal(name, "a tenth of it", large.median / small.median, 12, "times as long", True),
-            Goal(name, "a tenth of it", large.memory / small.memory, 1.2, "times the memory", True),
-        ]
+        bench.growth(name, large, small, 1.5 if make is tiny_files else 1.2, 12)

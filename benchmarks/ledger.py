@@ -15,11 +15,9 @@ def ledger(bench: Bench) -> None:
             f"lm with its ledger, {few} MB": build(small, out, "--workers", 2),
         }
     )
-    job, growth = f"The ledger of `lm`, {many} MB", kept.memory / kept_small.memory
-    bench.goals += [
-        Goal(job, "`--no-ledger`", 100 * (kept.median / bare.median - 1), 5, "%", True),
-        Goal(job, "a tenth of it", growth, 1.2, "times the memory", True),
-    ]
+    job, cost = f"The ledger of `lm`, {many} MB", 100 * (kept.median / bare.median - 1)
+    bench.goals.append(Goal(job, "`--no-ledger`", cost, 5, "%", True))
+    bench.growth(job, kept, kept_small, 1.2)
 
 
 def trace(bench: Bench) -> None:

@@ -101,14 +101,8 @@ def lm(bench: Bench) -> None:
         ),
         Goal("`lm`, largest process", "", ours.memory / 1e6, 600, "MB", True),
     ]
-    for name, big, little in (
-        ("lm", ours, ours_small),
-        ("lm --shuffle --dedup", mixing, mixing_small),
-    ):
-        growth = big.memory / little.memory
-        bench.goals.append(
-            Goal(f"`{name}`, {many} MB", f"{few} MB", growth, 1.2, "times the memory", True)
-        )
+    bench.growth(f"`lm`, {many} MB", ours, ours_small, 1.2)
+    bench.growth(f"`lm --shuffle --dedup`, {many} MB", mixing, mixing_small, 1.2)
 
 
 def _loop(source: Path, out: Path) -> tuple[list[object], Path]:

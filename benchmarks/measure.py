@@ -20,6 +20,19 @@ sys.exit(os.waitstatus_to_exitcode(status))
 _PATIENCE = 30  # seconds: a contender that has used this many is not run again
 
 
+TENTH = "a tenth of the input"
+
+
+class Skipped(Exception):
+    """A group needs files that this machine lacks."""
+
+
+def folder_in(variable: str) -> Path:
+    if variable not in os.environ:
+        raise Skipped(f"{variable} is not set")
+    return Path(os.environ[variable])
+
+
 @dataclass
 class Timing:
     name: str
@@ -57,6 +70,14 @@ class Bench:
 
     def megabytes(self, full: int) -> int:
         return max(round(full * self.scale), 1)
+
+    def growth(
+        self, job: str, large: Timing, small: Timing, memory: float, time: float = 0
+    ) -> None:
+        """`small` had a tenth of the input. The numbers are the most that each ratio should be."""
+        self.goals.append(Goal(job, TENTH, large.memory / small.memory, memory, "Memory", True))
+        if time:
+            self.goals.append(Goal(job, TENTH, large.median / small.median, time, "Time", True))
 
     def race(self, contenders: dict[str, tuple[list[object], Path | None]]) -> list[Timing]:
         """Each is a command, and the output to remove before it runs."""

@@ -38,19 +38,9 @@ def decode(bench: Bench) -> None:
     # The loop spells the padding as line ends, and garbles a character that a record's end cuts.
     mine, wanted = (_ascii(each) for each in (text, usual))
     require(mine == wanted, "decode")
-    bench.goals += [
-        Goal(
-            f"`decode -o`, {many} MB", "a `TFRecordDataset` loop", theirs.median / ours.median, 10
-        ),
-        Goal(
-            f"`decode -o`, {many} MB",
-            f"{few} MB",
-            ours.memory / little.memory,
-            1.2,
-            "times the memory",
-            True,
-        ),
-    ]
+    job = f"`decode -o`, {many} MB"
+    bench.goals.append(Goal(job, "a `TFRecordDataset` loop", theirs.median / ours.median, 10))
+    bench.growth(job, ours, little, 1.2)
 
 
 def wide_table(bench: Bench) -> None:
@@ -68,8 +58,7 @@ def wide_table(bench: Bench) -> None:
         contenders[f"decode -o, {count:,} rows of 785 columns"] = decoding, out
     large, small = bench.race(contenders)
     require(np.array_equal(np.column_stack(pq.read_table(out).columns), cells), "decode")
-    job, growth = f"`decode` to Parquet, {rows:,} rows of 785 columns", large.memory / small.memory
-    bench.goals.append(Goal(job, "a tenth of them", growth, 1.5, "times the memory", True))
+    bench.growth(f"`decode` to Parquet, {rows:,} rows of 785 columns", large, small, 1.5)
 
 
 def verify(bench: Bench) -> None:
@@ -81,17 +70,9 @@ def verify(bench: Bench) -> None:
             f"verify, {few} MB": (corpusmill("verify", small), None),
         }
     )
-    bench.goals += [
-        Goal("`verify`", "`sha256sum`", ours.median / summing.median, 2, "times as long", True),
-        Goal(
-            f"`verify`, {many} MB",
-            f"{few} MB",
-            ours.memory / little.memory,
-            1.2,
-            "times the memory",
-            True,
-        ),
-    ]
+    ratio = ours.median / summing.median
+    bench.goals.append(Goal("`verify`", "`sha256sum`", ratio, 2, "times as long", True))
+    bench.growth(f"`verify`, {many} MB", ours, little, 1.2)
 
 
 def load(bench: Bench) -> None:

@@ -1,12 +1,11 @@
 """Each recipe beside the script that people would write for it."""
 
-import os
 import sys
 from importlib import import_module
 from pathlib import Path
 
 from benchmarks.agreement import record_digest, require
-from benchmarks.measure import Bench, Goal, corpusmill
+from benchmarks.measure import Bench, Goal, corpusmill, folder_in
 
 # Megabytes of input, enough that start-up is small; the target; the rival.
 RECIPES = {
@@ -20,11 +19,8 @@ RECIPES = {
 
 
 def recipe(name: str, bench: Bench) -> None:
-    if name == "ctrl" and "CTRL_DIR" not in os.environ:
-        print(
-            "Skipping ctrl: set CTRL_DIR to the folder of CTRL's codes and vocab.", file=sys.stderr
-        )
-        return
+    if name == "ctrl":
+        folder_in("CTRL_DIR")
     full, target, against = RECIPES[name]
     usual = import_module(f"benchmarks.usual.{name}")
     many, few = bench.megabytes(full), bench.megabytes(full // 10)
@@ -46,17 +42,9 @@ def recipe(name: str, bench: Bench) -> None:
         require(1 <= mine[0] / wanted[0] < 1.15, f"bert's {mine[0]} and {wanted[0]} records")
     else:
         require(mine == wanted, name)
-    bench.goals += [
-        Goal(f"`{name}`, {many} MB", against, theirs.median / ours.median, target),
-        Goal(
-            f"`{name}`, {many} MB",
-            f"{few} MB",
-            ours.memory / little.memory,
-            1.2,
-            "times the memory",
-            True,
-        ),
-    ]
+    job = f"`{name}`, {many} MB"
+    bench.goals.append(Goal(job, against, theirs.median / ours.median, target))
+    bench.growth(job, ours, little, 1.2)
 
 
 def _input(usual: object, folder: Path, megabytes: int) -> Path:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from html import escape
 
-from benchmarks.measure import Goal, Timing
+from benchmarks.measure import TENTH, Goal, Timing
 
-_MEMORY, _TIME = "times the memory", "times as long"
 _BAR_LEFT, _BAR_WIDTH, _ROW = 420, 300, 26
 
 
@@ -13,13 +12,13 @@ def tables(goals: Sequence[Goal]) -> str:
     lines = ["| Job | Against | Measured |", "|---|---|---|"]
     growth: dict[str, dict[str, str]] = {}
     for goal in goals:
-        if goal.unit == _MEMORY or (goal.unit == _TIME and goal.against.startswith("a tenth")):
+        if goal.against == TENTH:
             growth.setdefault(goal.job, {})[goal.unit] = _figure(goal).partition(" ")[0]
         else:
             lines.append(f"| {goal.job} | {goal.against} | {_figure(goal)} |")
-    lines += ["", "Against a tenth of the input:", "", "| Job | Memory | Time |", "|---|--:|--:|"]
+    lines += ["", f"Against {TENTH}:", "", "| Job | Memory | Time |", "|---|--:|--:|"]
     for job, found in growth.items():
-        lines.append(f"| {job} | {found.get(_MEMORY, '')} | {found.get(_TIME, '')} |")
+        lines.append(f"| {job} | {found['Memory']} | {found.get('Time', '')} |")
     return "\n".join([*lines, ""])
 
 

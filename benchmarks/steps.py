@@ -29,8 +29,7 @@ def documents(bench: Bench) -> None:
                 for n in sizes
             }
         )
-        growth, job = large.memory / small.memory, f"`{name}`, {sizes[0]} MB"
-        bench.goals.append(Goal(job, f"{sizes[1]} MB", growth, 1.5, "times the memory", True))
+        bench.growth(f"`{name}`, {sizes[0]} MB", large, small, 1.5)
 
 
 def steps(bench: Bench) -> None:
