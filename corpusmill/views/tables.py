@@ -10,6 +10,7 @@ from corpusmill.dataset.inspecting.distributions import PERCENTILES, Lengths
 from corpusmill.dataset.inspecting.inspection import Balance, FeatureFacts, Inspection
 from corpusmill.schemas.counts import REPEATED_ROWS, REPEATED_TOKENS, Counts
 from corpusmill.schemas.wording import counted, plural
+from corpusmill.transforms.containers import TFRECORD
 from corpusmill.views.funnel import example_line, funnel, unit_of
 from corpusmill.views.terminal import size
 from corpusmill.views.wording import clip, label, number, one_line, share, span
@@ -40,8 +41,9 @@ def overview(found: Inspection) -> dict[str, str]:
     compressions: list[str] = sorted({file.compression for file in found.files} - {"none"})
     compressions += [dataset.manifest.container] if dataset and dataset.manifest.container else []
     files = plural(len(found.files), "shard" if dataset else "file")
+    framed = found.read and (not dataset or dataset.container in (TFRECORD, "arrayrecord"))
     facts = {
-        "records": f"{records}, {payloads(found)}" if found.read else records,
+        "records": f"{records}, {payloads(found)}" if framed else records,
         "stored": ", ".join([files, size(found.size), *compressions]),
     }
     if name := dataset.manifest.recipe if dataset else source.recipe_name:

@@ -77,6 +77,9 @@ class Documents(Columns):
             raise UsageError("the text stands within a column", "Use --to jsonl.")
         return end_lines(pa.table({"text": rows[name]}), "\n")
 
+    def spelt_floats(self, kit: Kit) -> set[str]:
+        return {node.key for node in root_of(kit).children if node.exact}
+
     def as_table(self, records: Records, kit: Kit) -> pa.Table:
         """The rows, for a container that stores columns."""
         [rows] = self.unshape(Span([records]), kit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from corpusmill import storage
@@ -76,6 +77,12 @@ class Source:
         notice = f"The features are those of the {name} recipe. --recipe none shows them as stored."
         source = replace(source, schema=schema, recipe=recipe, recipe_name=name, notices=(notice,))
         return source._with_hints()
+
+    @cached_property
+    def spelt_floats(self) -> set[str]:
+        """The features that are read as digits, and that the shards hold as floats."""
+        typed = (dataset := self.records.dataset) and dataset.container == "parquet"
+        return self.recipe.spelt_floats(self.kit) if typed and self.recipe else set()
 
     @property
     def _by_feature(self) -> bool:

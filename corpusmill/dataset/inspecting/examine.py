@@ -86,6 +86,8 @@ def examine(
     for feature in known:
         if feature.kind == fields[feature.key].kind:
             _explain(fields[feature.key], feature, columns, source, one)
+    for key in source.spelt_floats & fields.keys():
+        fields[key] = Field(key, "float", list(map(np.float64, fields[key].values)))
     record.fields = [fields.pop(each.key) for each in known] + list(fields.values())
     if source.recipe and source.schema and not any(each.cut for each in record.fields):
         parsed, misfits = parse_good_records(source.schema, one.payloads)

@@ -185,6 +185,8 @@ def _features(source: Source, scan: Scan) -> Iterator[FeatureFacts]:
     surveys = scan.survey.features
     for place in typed if source.records.dataset else sorted(surveys):
         feature, survey = typed.get(place), surveys.get(place, FeatureSurvey(place[1], place[0]))
+        if feature and feature.key in source.spelt_floats:
+            feature = replace(feature, kind="float")
         values = scan.values.get((feature.key, feature.kind)) if feature else None
         yield FeatureFacts(survey, feature, values)
 

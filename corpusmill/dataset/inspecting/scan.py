@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from corpusmill.dataset.decoding.features import unpacked
 from corpusmill.dataset.decoding.source import Source
@@ -40,9 +41,10 @@ class Scan:
         tally(self.record_bytes, wire.sizes(batch.payloads))
         self.samples.add(batch, self.survey.records)
         records = self._parse(batch) if source.records.dataset else self._infer(batch)
-        for key, column in records.items():
-            if kind := kind_of(column):
-                self._values(key, kind).add(records, split)
+        shown = {**records, **{key: _floats(records[key]) for key in source.spelt_floats}}
+        for key, column in shown.items():
+            if kind := "float" if key in source.spelt_floats else kind_of(column):
+                self._values(key, kind).add(shown, split)
         for feature in self._known.values() if source.options.raw else ():
             if feature.raw and feature.key in records:
                 for index in range(len(records[feature.key])):
@@ -94,6 +96,10 @@ class Scan:
             feature = known if known and known.kind == kind else Feature(key, kind)
             self.values[key, kind] = Values(feature, self._tokenizer)
         return self.values[key, kind]
+
+
+def _floats(digits: pa.Array) -> pa.Array:
+    return digits.cast(pa.large_list(pa.large_string())).cast(pa.large_list(pa.float64()))
 
 
 def _tags(source: Source) -> Iterator[tuple[str, np.ndarray]]:

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import re
 import subprocess
 
 import duckdb
@@ -70,6 +71,14 @@ def test_typed_columns_keep_their_types(tmp_path, container):
     ):
         assert found.to_pylist() == table.to_pylist()
         assert found.schema.types[1:] == table.schema.types[1:]
+
+
+def test_head_and_inspect_show_its_floats_as_floats(tmp_path):
+    rows = [{"text": "a", "score": 1234567.891}, {"text": "b"}, {"text": "c", "score": 0.5}]
+    folder = jobs.build(tmp_path, "documents", write(tmp_path / "a.jsonl", rows)).folder
+    assert re.search(r"score +float +1234567.891\n", ran("head", folder).stdout)
+    summary = ran("inspect", folder).stdout
+    assert re.search(r"score +float .* 0.5 to 1,234,568", summary) and "Example" not in summary
 
 
 def test_an_empty_record_and_json_text_survive(tmp_path):

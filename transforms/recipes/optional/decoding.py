@@ -68,6 +68,10 @@ class Decoding:
         """For typed containers: of some features, whether each is one value, and is UTF-8 text."""
         return {}
 
+    def spelt_floats(self, kit: Kit) -> set[str]:
+        """For `head` and `inspect`: the features that hold floats as digits, to keep them exact."""
+        return set()
+
     def describe(self, records: Records, kit: Kit) -> dict[str, list[str]]:
         """For `head` and `inspect`: a name for each record under some heading, such as a label."""
         return {}
