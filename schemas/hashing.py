@@ -1,7 +1,7 @@
 """The hashes of rows. Holdouts, removals and stored keys rest on them, so they never change."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import xxhash
 
 from corpusmill.schemas import lists
 from corpusmill.schemas.scrambling import scramble
-from corpusmill.schemas.strings import buffers, mask_of
+from corpusmill.schemas.strings import mask_of
 
 # A long text is known by its start, which the first fragment of a long document always holds.
 TEXT_CHARACTERS = 1 << 16
@@ -39,8 +39,7 @@ def hash_texts(texts: Sequence[str]) -> np.ndarray:
 
 def hash_bytes(rows: Iterable[bytes | memoryview]) -> np.ndarray:
     """The ledger's `row_hash`, for rows that are stored as bytes."""
-    hashed = xxhash.xxh3_64_intdigest
-    return np.array([hashed(row, _ROW_SEED) for row in rows], np.uint64)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows, repeat(_ROW_SEED)), np.uint64)
 
 
 def hash_table(table: pa.Table) -> np.ndarray:
@@ -79,9 +78,7 @@ def _hash_values(column: pa.Array) -> np.ndarray:
     if types.is_floating(kind):
         return lists.to_numpy(column).astype(np.float64).view(np.uint64)
     if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        data, bounds = buffers(column.cast(pa.large_binary()))
-        view = data.data
-        return hash_bytes(view[start:stop] for start, stop in pairwise(bounds.tolist()))
+        return hash_bytes(column.cast(pa.large_binary()).to_pylist())
     if types.is_boolean(kind):
         return mask_of(column).astype(np.uint64)
     if types.is_temporal(kind) and kind.bit_width <= 64:

@@ -1,6 +1,7 @@
 """TACRED, SpERT and DyGIE rows, and rows of ready features, as sentences."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Annotated, Any, TypeAlias
 
@@ -139,6 +140,15 @@ def typed_object(values: dict[str, Any]) -> Row | Document:
 
 def read_sentences(batch: Batch) -> Iterator[tuple[int, list[Sentence]]]:
     """Each sound row's number and sentences. The others are rejected."""
+    return (each for each in _parsed(batch) if each[0] not in batch.problems)
+
+
+@lru_cache(maxsize=1)  # the ledger's hashes, the steps and `prepare` each read a batch in turn
+def _parsed(batch: Batch) -> list[tuple[int, list[Sentence]]]:
+    return list(_parse(batch))
+
+
+def _parse(batch: Batch) -> Iterator[tuple[int, list[Sentence]]]:
     texts, objects = batch.texts("text") if batch.plain else [], None
     for row in range(len(batch)):
         found = None if batch.plain or row in batch.problems else typed_row(batch, row)
