@@ -14,7 +14,7 @@ from corpusmill.pipelines.refresh import Refresh, plan_refresh
 from corpusmill.pipelines.removals.kept_out import without_removed
 from corpusmill.pipelines.rules import check_rules
 from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.schemas.manifest import MANIFEST, Input, Manifest, TokenizerSpec, unknown_keys
+from corpusmill.schemas.manifest import CARD, MANIFEST, Input, Manifest, TokenizerSpec, unknown_keys
 from corpusmill.schemas.options import flag, path_options
 from corpusmill.schemas.removals import Removals
 from corpusmill.schemas.wording import some
@@ -206,6 +206,6 @@ def check_whole(dataset: Dataset) -> None:
     sizes = {info.path: info.size for info in storage.list_files(dataset.folder)}
     for file in dataset.manifest.stored():
         path = dataset.path(file)
-        if sizes.get(path) != file.bytes:
+        if sizes.get(path) != file.bytes and file.name != CARD:
             what = "this file of the dataset " + ("has changed" if path in sizes else "is missing")
             raise DataError(what, f"Restore it from a copy. Or else: {_OVERWRITE}", file=path)

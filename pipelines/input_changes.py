@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from corpusmill import storage
@@ -148,9 +147,8 @@ def _same_starts(vanished: Sequence[Input], files: Sequence[Input]) -> dict[Hash
         return None
 
     files = [each for each in files if usual and not each.twin]
-    with ThreadPoolExecutor(16) as pool:
-        found = zip(files, pool.map(start, files), strict=True)
-        return {file.identity: head for file, head in found if head}
+    found = storage.each(start, files, *(each.path for each in files))
+    return {file.identity: head for file, head in zip(files, found, strict=True) if head}
 
 
 def _with_unpacked(file: Input) -> Input:

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -48,7 +47,7 @@ def batch_chunks(chunks: list[Chunk], plan: Plan) -> Iterator[list[Chunk]]:
     return batches(chunks, _BATCH_CHUNKS)
 
 
-def survey_chunks(chunks: list[Chunk], plan: Plan) -> Iterator[Surveyed]:
+def survey_chunks(chunks: list[Chunk], plan: Plan) -> list[Surveyed]:
     def survey(chunk: Chunk) -> Surveyed:
         stored = () if type(plan.recipe).survey is Recipe.survey else chunk.footer().tables
         merged = [
@@ -58,8 +57,7 @@ def survey_chunks(chunks: list[Chunk], plan: Plan) -> Iterator[Surveyed]:
         ]
         return Surveyed(chunk, zlib.compress(msgspec.json.encode(merged), 1))
 
-    with ThreadPoolExecutor(_BATCH_CHUNKS if storage.is_remote(plan.folder) else 1) as pool:
-        yield from pool.map(survey, chunks)
+    return storage.each(survey, chunks, plan.work)
 
 
 def send_words(chunks: list[Chunk], plan: Plan) -> Iterator[Parcels]:

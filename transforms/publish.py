@@ -3,7 +3,6 @@
 import contextlib
 import shutil
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -32,10 +31,9 @@ from corpusmill.schemas.manifest import (
 from corpusmill.schemas.schema import Schema
 from corpusmill.transforms.containers import TFRECORD
 from corpusmill.transforms.engine.checkpoint import supersede
-from corpusmill.transforms.engine.checkpoint_file import FOLDER, Kept, Saved, spent_files
+from corpusmill.transforms.engine.checkpoint_file import FOLDER, save_last
 from corpusmill.transforms.engine.chunks import Chunk
 from corpusmill.transforms.engine.mixing.source_counts import add_sources, source_notices
-from corpusmill.transforms.engine.payloads import StagedBlock
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.removing.rewriting import Rewritten, revised
 from corpusmill.transforms.engine.sharing import Share
@@ -48,7 +46,6 @@ from corpusmill.transforms.read import list_inputs
 from corpusmill.transforms.readers.opening import check_unchanged
 
 Summary = Chunk | BlockSummary | Shard | LedgerFile | Rewritten
-_THREADS = 16
 Chore = tuple[list[Move], list[str]]  # files to move in, and files to delete
 _MOVES = 32
 
@@ -76,11 +73,8 @@ class Publish(beam.PTransform):
         )
 
 
-def check_inputs(inputs: list[Input], plan: Plan) -> list[None]:
-    with ThreadPoolExecutor(_THREADS) as pool:  # a task for each file would take 2 kB
-        shares = (map(check_unchanged, inputs[n::_THREADS]) for n in range(_THREADS))
-        list(pool.map(list, shares))
-    return []
+def check_inputs(inputs: list[Input], _: Plan) -> None:
+    storage.each(check_unchanged, inputs, *(each.path for each in inputs))
 
 
 def decide_publish(gathered: list[Any], facts: Facts, path: str, plan: Plan) -> Iterator[Chore]:
@@ -95,20 +89,15 @@ def decide_publish(gathered: list[Any], facts: Facts, path: str, plan: Plan) -> 
     spent = []
     # The publish is decided, so another process may finish it and clear this folder at any time.
     with contextlib.suppress(OSError):
-        if not storage.stat(path):
-            staged = (x for x in gathered if isinstance(x, Chunk | StagedBlock))
-            saved = Saved(plan.launch, Kept(), spent_files(staged, Kept(), plan))
-            storage.write_bytes(path, saved.to_bytes())
-        spent = Saved.read(path).spent
+        spent = save_last(path, gathered, plan)
     yield from ((some, []) for some in batches(pending.to_move(), _MOVES))
     yield from (([], some) for some in batches(spent))
 
 
-def move_or_free(chore: Chore, plan: Plan) -> list[None]:
+def move_or_free(chore: Chore, plan: Plan) -> None:
     move_in(plan.folder, plan.path(), chore[0], plan.after)
     with contextlib.suppress(OSError):  # the submitter tries again, and tells the user
         storage.delete(chore[1])
-    return []
 
 
 def conclude_publish(_: object, plan: Plan) -> Iterator[str]:

@@ -9,9 +9,7 @@ import contextlib
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 from corpusmill import storage
 from corpusmill.dataset.dataset import read_manifest
@@ -26,10 +24,8 @@ from corpusmill.dataset.pending import (
     published_builds,
 )
 from corpusmill.schemas.errors import CorpusmillError
-from corpusmill.schemas.manifest import MANIFEST, PENDING, WORK, Manifest, StoredFile
-from corpusmill.storage.store import tries
-
-T = TypeVar("T")
+from corpusmill.schemas.manifest import CARD, MANIFEST, PENDING, WORK, Manifest, StoredFile
+from corpusmill.storage.store import FileInfo, tries
 
 _MANY = 1000  # files, past which a listing takes fewer requests
 SETTLING = 5  # seconds for a rival's write to land, on a store that would let it through
@@ -162,11 +158,17 @@ def _rival_won(folder: str) -> CorpusmillError:
     return CorpusmillError(what, "Its dataset stands. Run this one again.", file=folder)
 
 
+def own_files(folder: str, manifest: Manifest | None) -> list[StoredFile]:
+    """Those that a publish may replace or delete: all that it lists, but a card that was edited."""
+    files = manifest.stored() if manifest else []
+    return [file for file in files if file.name != CARD or _holds(folder, file)]
+
+
 def _plan(folder: str, old: Manifest | None, new: Manifest, staged: str, adding: bool) -> Pending:
-    before = old.stored() if old else []
-    kept = set(before) if adding else set()
+    kept = set(old.stored()) if old and adding else set()
     moves = [file.name for file in new.stored() if file not in kept]
     refuse_foreign(folder, _present(folder, moves), old)
+    before = own_files(folder, old)
     stale = sorted({file.name for file in before} - {file.name for file in new.stored()})
     run = staged.removeprefix(storage.join(folder, WORK, ""))
     return Pending(after=last_build(old) or "", run=run, moves=moves, stale=stale, manifest=new)
@@ -176,7 +178,7 @@ def _present(folder: str, names: list[str]) -> list[str]:
     if len(names) > _MANY and storage.is_remote(folder):
         there = {info.path for info in storage.list_files(folder)}
         return [name for name in names if storage.join(folder, name) in there]
-    found = _each(folder, lambda name: storage.stat(storage.join(folder, name)), names)
+    found = _stats(folder, names)
     return [name for name, info in zip(names, found, strict=True) if info]
 
 
@@ -218,7 +220,7 @@ def move_in(folder: str, staged: str, moves: Iterable[Move], after: str | None) 
             raise UnfinishableError(what, AFRESH, file=source) from None
 
     try:
-        _each(folder, move, moves)
+        storage.each(move, moves, folder)
     except (UnfinishableError, OSError):
         if last_published(folder)[0] == after:  # or else another process has finished it
             raise
@@ -232,10 +234,10 @@ def _tidy(folder: str) -> None:
         return
     if pending and pending.is_placed(current):
         stale = set(pending.stale) - {file.name for file in pending.manifest.stored()}
-        found = _each(folder, lambda name: storage.stat(storage.join(folder, name)), sorted(stale))
+        found = filter(None, _stats(folder, sorted(stale)))
         # While this pending manifest stands, no later build has put a file under these names.
         if (still := storage.stat(path)) and still.version == version:
-            _each(folder, lambda f: storage.delete_if(f.path, f.version), filter(None, found))
+            storage.each(lambda file: storage.delete_if(file.path, file.version), found, folder)
     try:
         clear_old_work(folder)
     finally:
@@ -268,6 +270,5 @@ def _write_if(folder: str, name: str, data: bytes, version: str, after: str | No
     return storage.write_if(storage.join(folder, name), data, version, scratch=scratch)
 
 
-def _each(folder: str, function: Callable[..., T], items: Iterable[object]) -> list[T]:
-    with ThreadPoolExecutor(16 if storage.is_remote(folder) else 1) as pool:
-        return list(pool.map(function, items))
+def _stats(folder: str, names: list[str]) -> list[FileInfo | None]:
+    return storage.each(lambda name: storage.stat(storage.join(folder, name)), names, folder)

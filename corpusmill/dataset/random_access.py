@@ -5,7 +5,6 @@ import operator
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, chain
 from typing import Any, overload
 
@@ -19,7 +18,7 @@ from corpusmill.schemas import tensors, wire
 from corpusmill.schemas.errors import DataError, UsageError
 from corpusmill.schemas.example.parsing import BadRecord, parse_records
 from corpusmill.schemas.schema import Records
-from corpusmill.transforms.containers.container import REMOTE_THREADS, OpenShard
+from corpusmill.transforms.containers.container import OpenShard
 
 Record = dict[str, Any]
 _INFLATED_BYTES = 256 << 20
@@ -98,11 +97,7 @@ class RecordSequence(Sequence[Record]):
         wanted, requests = sorted(set(places)), defaultdict(list)
         for file, number in wanted:
             requests[file].append(number)
-        if storage.is_remote(self._files[0].path):
-            with ThreadPoolExecutor(REMOTE_THREADS) as pool:
-                taken = list(pool.map(self._take, requests, requests.values()))
-        else:
-            taken = list(map(self._take, requests, requests.values()))
+        taken = storage.each(lambda n: self._take(n, requests[n]), requests, self._files[0].path)
         if self._dataset:
             self._dataset.watch.check(each for n in requests for each in self._files[n].stored)
         found = dict(zip(wanted, chain.from_iterable(taken), strict=True))

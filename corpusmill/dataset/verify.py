@@ -20,11 +20,10 @@ from corpusmill.runners import failure
 from corpusmill.runners.events import Listener
 from corpusmill.runners.launch import cores
 from corpusmill.schemas.errors import CorpusmillError, DataError
-from corpusmill.schemas.manifest import MANIFEST, WORK, StoredFile
+from corpusmill.schemas.manifest import CARD, MANIFEST, WORK, StoredFile
 from corpusmill.schemas.tfrecord import framing
 from corpusmill.schemas.tfrecord.scanning import read_payloads
 from corpusmill.transforms.containers import container_class
-from corpusmill.transforms.containers.container import REMOTE_THREADS
 
 _STAGE = "Checking"
 _NUMBERED = re.compile(r"(.*)-(\d+)-of-(\d+)(.*)")
@@ -42,7 +41,7 @@ def check_source(source: RecordSource, listener: Listener = lambda _: None) -> l
     faults = (*_count_faults(dataset), *_strays(dataset)) if dataset else ()
     listener({"stage": _STAGE, "total": sum(file.size for file in source.files), "unit": "bytes"})
     # Threads suffice, since reading, hashing and inflating all release the GIL.
-    threads = REMOTE_THREADS if storage.is_remote(source.files[0].path) else cores()
+    threads = storage.REQUESTS if storage.is_remote(source.files[0].path) else cores()
     pool, checker = ThreadPoolExecutor(threads), _Checker(dataset, listener)
     try:
         results = [Checked(fault=each) for each in faults]
@@ -75,7 +74,8 @@ def absent_shards(source: RecordSource) -> Iterator[str]:
 def _others(source: RecordSource) -> list[StoredFile]:
     indexes = [file.shard.index for file in source.files if file.shard and file.shard.index]
     manifest = source.dataset and source.dataset.manifest
-    return [*indexes, *manifest.files, *manifest.ledger] if manifest else []
+    others = [*indexes, *manifest.files, *manifest.ledger] if manifest else []
+    return [file for file in others if file.name != CARD]
 
 
 class _Checker:

@@ -9,17 +9,29 @@ import re
 import shutil
 import stat as modes
 import uuid
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
 
 from corpusmill.storage import credentials, object_store
 from corpusmill.storage.store import ABSENT, FileInfo, Store, tries
 
+T = TypeVar("T")
+
+REQUESTS = 16  # that a process has open at a time, since a store is slow to answer each
 _MANY = 50
 
 
 def is_remote(path: str) -> bool:
     return re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", path) is not None
+
+
+def each(function: Callable[[Any], T], items: Iterable[Any], *paths: str) -> list[T]:
+    """Maps a function that uses files at or below these paths. Remote ones are used at once."""
+    if not any(map(is_remote, paths)):
+        return list(map(function, items))
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        return list(pool.map(function, items))
 
 
 def be_patient() -> None:
@@ -237,8 +249,6 @@ def delete(paths: Iterable[str]) -> None:
     if len(local) < _MANY:
         list(map(_unlink, local))
         return
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor(8) as pool:  # freeing a gigabyte of staged files takes a second
         list(pool.map(_unlink, local))
 

@@ -3,7 +3,6 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from corpusmill.transforms.recipes.recipe import Recipe
 
 RESTORE = "Restore it from a copy, or build the dataset again. `corpusmill verify` checks it all."
-REMOTE_THREADS = 16
 
 
 class OpenShard(ABC):
@@ -90,8 +88,7 @@ def read_ranges(path: str, ranges: Sequence[Sequence[int]]) -> list[bytes]:
         else:
             joined.append([start, size])
     if storage.is_remote(path):
-        with ThreadPoolExecutor(REMOTE_THREADS) as pool:
-            data = b"".join(pool.map(lambda each: storage.read_bytes(path, *each), joined))
+        data = b"".join(storage.each(lambda each: storage.read_bytes(path, *each), joined, path))
     else:
         with open(path, "rb", buffering=0) as file:
             data = b"".join([os.pread(file.fileno(), size, start) for start, size in joined])

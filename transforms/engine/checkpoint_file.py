@@ -52,10 +52,19 @@ def spent_files(spent: Iterable[Chunk | StagedBlock], kept: Kept, plan: Plan) ->
     """The files of `spent`, with the notes by which they are reused, and the passing ones."""
     needed = {each.path for each in kept.staged()}
     paths = {path for x in spent if x.path and x.path not in needed for path in _files_of(x, plan)}
-    with ThreadPoolExecutor(16) as pool:
-        for found in pool.map(storage.list_files, map(plan.path, _PASSING)):
-            paths.update(info.path for info in found)
+    for found in storage.each(storage.list_files, map(plan.path, _PASSING), plan.work):
+        paths.update(info.path for info in found)
     return sorted(paths - needed)
+
+
+def save_last(path: str, spent: Iterable[Any], plan: Plan) -> list[str]:
+    """Saves the checkpoint of a decided publish, which keeps nothing. Returns the files to free."""
+    if storage.stat(path):
+        return Saved.read(path).spent
+    staged = (each for each in spent if isinstance(each, Chunk | StagedBlock))
+    saved = Saved(plan.launch, Kept(), spent_files(staged, Kept(), plan))
+    storage.write_bytes(path, saved.to_bytes())
+    return saved.spent
 
 
 def _files_of(staged: Chunk | StagedBlock, plan: Plan) -> Iterator[str]:

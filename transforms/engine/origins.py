@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.schemas import lists
+from corpusmill.schemas.strings import as_strings
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.row_keys import Keys, id_column
 from corpusmill.transforms.engine.step import ANNOTATION, ROW
@@ -26,10 +27,8 @@ def origin_columns(
 ) -> dict[str, pa.Array]:
     """For some rows of one file. `numbers` are their ROWs."""
     zeros = lists.from_numpy(np.zeros(len(lines), np.int32))
-    name = file.encode()
-    buffers = [None, pa.py_buffer(np.array([0, len(name)], np.int32)), pa.py_buffer(name)]
     found = {
-        FILE: pa.DictionaryArray.from_arrays(zeros, pa.Array.from_buffers(pa.string(), 1, buffers)),
+        FILE: pa.DictionaryArray.from_arrays(zeros, as_strings([file]).cast(pa.string())),
         LINE: lists.from_numpy(lines.astype(np.int64)),
         ROW: lists.from_numpy(numbers.astype(np.int64)),
     }

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 
+from corpusmill import storage
 from corpusmill.schemas.manifest import Input
 from corpusmill.transforms import readers
 from corpusmill.transforms.engine.files import digest
@@ -52,9 +53,9 @@ def divide_inputs(
 
 def splittable_paths(inputs: Sequence[Input], reading: Reading, size: int) -> set[str]:
     large = [each for each in inputs if each.bytes > size and not each.twin]
-    with ThreadPoolExecutor(16) as pool:
-        answers = pool.map(lambda each: _splittable(each, reading), large)
-        return {each.path for each, yes in zip(large, answers, strict=True) if yes}
+    paths = [each.path for each in large]
+    answers = storage.each(lambda each: _splittable(each, reading), large, *paths)
+    return set(compress(paths, answers))
 
 
 def divide(inputs: Sequence[Input], ranged: set[str], size: int, lanes: int) -> Iterator[Part]:

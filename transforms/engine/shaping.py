@@ -55,10 +55,11 @@ class Shaper:
     def add(self, table: pa.Table, start: int, stop: int) -> None:
         """The rows from `start` to `stop` begin in this block, so it is the one to count them."""
         rows = numericalized(own_columns(table), self._recipe, self._kit)
-        for name in self._recipe.token_columns():
-            if (unknown := self._kit.tokenizer.unk) not in (None, self._kit.tokenizer.eos):
-                self.block.unknown_id = unknown
-                self._unknown += int(np.sum(lists.values(rows[name][start:stop]) == unknown))
+        names, kit = self._recipe.token_columns(), self._kit
+        if names and (unknown := kit.tokenizer.unk) not in (None, kit.tokenizer.eos):
+            self.block.unknown_id = unknown
+            found = (lists.values(rows[name][start:stop]) == unknown for name in names)
+            self._unknown += int(sum(map(np.count_nonzero, found)))
         self.block.tables.append(rows)
         marks = (SOURCE, COPY) if SOURCE in table.schema.names else ()
         self.origins.append(table.select([FILE, LINE, ROW, *marks]))

@@ -5,7 +5,7 @@ are the same at any size.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -15,14 +15,17 @@ from corpusmill.transforms.engine.exchange import Exchange
 from corpusmill.transforms.engine.plan import Plan
 from corpusmill.transforms.engine.stage import Apply, Gather, Work, label_of
 
+Run = Callable[[Any, Plan], Iterable[Any] | None]
+
 
 class Share(beam.PTransform):
     """One element in; one list out, of all that `run` yields, in no order.
 
     `divide(element, *arguments, plan)` yields one task or more, and `run(task, plan)` does each.
+    It may return None, where only its effect is wanted.
     """
 
-    def __init__(self, plan: Plan, divide: Work, run: Work, *arguments: Any) -> None:
+    def __init__(self, plan: Plan, divide: Work, run: Run, *arguments: Any) -> None:
         super().__init__(label_of(run))
         self._plan, self._divide, self._run, self._arguments = plan, divide, run, arguments
 
@@ -40,12 +43,12 @@ class Share(beam.PTransform):
         )
 
 
-def run_all(element: Any, divide: Work, run: Work, plan: Plan, *more: Any) -> Iterator[list[Any]]:
-    yield _joined(run(task, plan) for task in divide(element, *more, plan))
+def run_all(element: Any, divide: Work, run: Run, plan: Plan, *more: Any) -> Iterator[list[Any]]:
+    yield _joined(run(task, plan) or () for task in divide(element, *more, plan))
 
 
-def run_task(task: Any, run: Work, plan: Plan) -> Iterator[list[Any]]:
-    yield list(run(task, plan))
+def run_task(task: Any, run: Run, plan: Plan) -> Iterator[list[Any]]:
+    yield list(run(task, plan) or ())
 
 
 def _joined(results: Iterable[Iterable[Any]]) -> list[Any]:

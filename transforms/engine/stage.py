@@ -74,7 +74,7 @@ class Apply(beam.ParDo):
         self.label = label_of(function)
 
 
-def label_of(function: Work) -> str:
+def label_of(function: Callable[..., Any]) -> str:
     """The name of a function's step in a runner's console: `plan_parts` gives PlanParts."""
     return "".join(map(str.title, function.__name__.split("_")))
 

@@ -1,6 +1,7 @@
 """The files by which other libraries open a dataset. Each publish writes them again."""
 
 from corpusmill import storage
+from corpusmill.dataset.commit import own_files
 from corpusmill.schemas.manifest import CARD, TFX_SCHEMA, Manifest, describes
 from corpusmill.schemas.tfrecord.tfds import tfds_files
 from corpusmill.schemas.tfrecord.tfx import schema_text
@@ -11,7 +12,7 @@ from corpusmill.transforms.recipes.labels.numbering import class_names
 def with_summaries(manifest: Manifest, current: Manifest | None, plan: Plan) -> Manifest:
     """Stages them. `current` is the folder's; a card or a schema of the user's own stays."""
     made = _summaries(manifest)
-    ours = {file.name for file in current.files} if current else set()
+    ours = {file.name for file in own_files(plan.folder, current)}
     for name in made.keys() & {CARD, TFX_SCHEMA} - ours:
         if storage.stat(storage.join(plan.folder, name)):
             del made[name]

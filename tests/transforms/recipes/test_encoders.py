@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import corpusmill
+from corpusmill.dataset.dataset import Dataset
 from corpusmill.schemas.errors import CorpusmillError, DataError, UsageError
 from tests import jobs
 from tests.dataset.ledgers import ran, verified, write
@@ -172,3 +173,30 @@ def test_parquet_has_the_names_that_transformers_takes_and_a_card(tmp_path):
     (own / "README.md").write_text("mine")
     verified(build(tmp_path, "classify", path, output=own, **options))
     assert (own / "README.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize("then", ["add", "remove", "overwrite"])
+def test_a_card_that_was_edited_blocks_nothing_and_is_kept(tmp_path, then):
+    paths, out = [write(tmp_path / "a.jsonl", ROWS)], tmp_path / "out"
+    options = {"tokenizer": BERT, "container": "parquet", "output": out}
+    dataset = build(tmp_path, "classify", paths, **options)
+    (card := out / "README.md").write_text(mine := card.read_text() + "Licence: CC BY 4.0\n")
+    verified(dataset)
+
+    if then == "remove":
+        ran("remove", out, "--file", f"{paths[0]}:1")
+    else:
+        paths.append(write(tmp_path / "b.jsonl", ROWS[:1]))
+        build(tmp_path, "classify", paths, overwrite=then == "overwrite", **options)
+    verified(after := Dataset.find(str(out)))
+    assert after.manifest.counts.records == len(ROWS) + (-1 if then == "remove" else 1)
+    assert card.read_text() == mine
+
+
+def test_a_card_that_was_deleted_is_written_again(tmp_path):
+    paths, out = [write(tmp_path / "a.jsonl", ROWS)], tmp_path / "out"
+    options = {"tokenizer": BERT, "container": "parquet", "output": out}
+    build(tmp_path, "classify", paths, **options)
+    (out / "README.md").unlink()
+    build(tmp_path, "classify", [*paths, write(tmp_path / "b.jsonl", ROWS[:1])], **options)
+    assert f"Of {len(ROWS) + 1} rows read" in (out / "README.md").read_text()

@@ -37,7 +37,7 @@ def card(manifest: Manifest) -> bytes:
     lines = list(_training(manifest)) or ["\ndata = load_dataset(FOLDER)"]
     parts = [
         f"---\nconfigs: {json.dumps([{'config_name': 'default', 'data_files': files}])}\n---",
-        "<!-- Each build writes this card again, and corpusmill verify checks it. -->",
+        "<!-- Each build writes this card again, until you edit it. -->",
         " ".join(made),
         "\n".join(["| Split | Records |", "|---|--:|", *table]),
         "\n".join(["```python", "from datasets import load_dataset", *lines, "```"]),

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +12,6 @@ from corpusmill.schemas import lists, wire
 from corpusmill.schemas.schema import Records, Schema
 from corpusmill.schemas.tensors import real_ids
 from corpusmill.transforms.containers.parquet.features import Features
-
-if TYPE_CHECKING:
-    pass
 
 _NO_LOSS = -100
 _MASK = "loss_mask"
