@@ -21,7 +21,7 @@ from corpusmill.transforms.recipes.kit import Kit
 from corpusmill.transforms.recipes.optional.decoding import Span, end_lines
 from corpusmill.transforms.recipes.table import staging
 from corpusmill.transforms.recipes.table.choices import Choices
-from corpusmill.transforms.recipes.table.columns import Columns, root_of
+from corpusmill.transforms.recipes.table.columns import Columns, plain_values, root_of
 from corpusmill.transforms.recipes.table.conforming import Conformer
 
 _BYTES = "/bytes"
@@ -78,7 +78,9 @@ class Documents(Columns):
         return end_lines(pa.table({"text": rows[name]}), "\n")
 
     def spelt_floats(self, kit: Kit) -> set[str]:
-        return {node.key for node in root_of(kit).children if node.exact}
+        """Not those of a list with nulls, for which empty strings stand."""
+        found = plain_values(root_of(kit), single=True)
+        return {key for key, node, single in found if node.exact and (single or not node.optional)}
 
     def as_table(self, records: Records, kit: Kit) -> pa.Table:
         """The rows, for a container that stores columns."""

@@ -82,7 +82,8 @@ class Source:
     def spelt_floats(self) -> set[str]:
         """The features that are read as digits, and that the shards hold as floats."""
         typed = (dataset := self.records.dataset) and dataset.container == "parquet"
-        return self.recipe.spelt_floats(self.kit) if typed and self.recipe else set()
+        names = self.recipe.spelt_floats(self.kit) if typed and self.recipe else set()
+        return names & {each.key for each in self.schema.features} if self.schema else set()
 
     @property
     def _by_feature(self) -> bool:

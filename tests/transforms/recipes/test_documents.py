@@ -81,6 +81,16 @@ def test_head_and_inspect_show_its_floats_as_floats(tmp_path):
     assert re.search(r"score +float .* 0.5 to 1,234,568", summary) and "Example" not in summary
 
 
+def test_floats_in_lists_records_and_tensors_are_shown_too(tmp_path):
+    row = {"list": [1.5], "record": {"x": 0.5}, "raw": 2.5, "gap": [None, 1.5], "deep": [[1.5]]}
+    path = write(tmp_path / "a.jsonl", [{"text": "a", "pairs": [{"x": 1.5}, {}], **row}])
+    folder = jobs.build(tmp_path, "documents", path, column=["raw:raw-float64"]).folder
+    for command in "head", "inspect":
+        shown = ran(command, folder).stdout
+        assert re.search("list +float.*1.5", shown) and re.search("record/x +float.*0.5", shown)
+        assert re.search("raw +raw float64.*2.5", shown)
+
+
 def test_an_empty_record_and_json_text_survive(tmp_path):
     rows = [{"text": "a", "meta": {}, "any": [1, "b"]}, {"text": "b", "meta": None, "any": 2}]
     path = write(tmp_path / "a.jsonl", rows)

@@ -35,6 +35,8 @@ from corpusmill.transforms.recipes.table.survey import Seen, survey
 ROW = "/row"  # staged beside the token columns, whose names hold no slash
 Names = Annotated[Repeated, Flag("COLUMN")]
 
+_UTF8 = "string", "json", "decimal"
+
 
 class Columns(Recipe):
     """What `table`, `documents` and --keep share."""
@@ -186,7 +188,8 @@ class Columns(Recipe):
         return pc.coalesce(first, *others) if others else first, conformer
 
     def plain_features(self, kit: Kit) -> dict[str, tuple[bool, bool]]:
-        return dict(_plain(root_of(kit), "", single=self._form[1] == 1))
+        found = plain_values(root_of(kit), single=self._form[1] == 1)
+        return {name: (single, node.kind in _UTF8) for name, node, single in found}
 
 
 def _staged(rows: pa.Table) -> list[pa.StructArray]:
@@ -194,16 +197,18 @@ def _staged(rows: pa.Table) -> list[pa.StructArray]:
     return [lists.whole(rows[name]) for name in rows.column_names if name.startswith(ROW)]
 
 
-def _plain(node: Node, name: str, single: bool) -> Iterator[tuple[str, tuple[bool, bool]]]:
+def plain_values(node: Node, name: str = "", *, single: bool) -> Iterator[tuple[str, Node, bool]]:
+    """Each feature that is no tensor and no ids: its name, its values, and whether it has one."""
     if node.raw or node.kind == "tokens":
         return
     if node.kind == "list":
-        yield from _plain(node.children[0], name, False)
+        yield from plain_values(node.children[0], name, single=False)
     elif node.kind == "record":
         for child in node.children:
-            yield from _plain(child, f"{name}/{child.name}" if name else child.name, single)
+            inner = f"{name}/{child.name}" if name else child.name
+            yield from plain_values(child, inner, single=single)
     else:
-        yield name, (single, node.kind in ("string", "json", "decimal"))
+        yield name, node, single
 
 
 def root_of(kit: Kit) -> Node:
