@@ -5,7 +5,6 @@ import json
 import os
 import runpy
 import shutil
-import signal
 import threading
 import uuid
 from dataclasses import dataclass
@@ -228,8 +227,6 @@ def isolated():
 def installed(tmp_path_factory):
     from corpusmill.runners.remote.code import write_wheel
 
-    # Under a shell's `&`, commands would inherit an order to ignore Ctrl-C.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     machine = Machine.create(tmp_path_factory.mktemp("installed"))
     machine.install(write_wheel(str(machine.folder)))
     return machine
