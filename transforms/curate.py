@@ -98,6 +98,8 @@ def address_drops(drops: Drops, firsts: np.ndarray) -> Iterator[Parcels]:
 
 
 class DropRowsFn(Stage):
+    """Stages one chunk again, with a corpus step's drops or edits applied."""
+
     def __init__(self, step: CorpusStep, plan: Plan) -> None:
         super().__init__(plan.work)
         self._step, self._plan = step, plan

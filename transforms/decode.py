@@ -24,6 +24,8 @@ DECODING, _WRITING = "Decoding", "Writing"
 
 @dataclass(frozen=True)
 class DecodePlan:
+    """Everything that a decoding job fixes before launch."""
+
     decoding: Decoding
     targets: list[str]  # one file, or one for each of the source's
     per_file: bool
@@ -45,6 +47,8 @@ class EncodedPart:
 
 @dataclass(frozen=True)
 class OutputFile:
+    """One file to write, and the encoded parts that it joins, in order."""
+
     path: str
     columns: bytes | None
     parts: list[EncodedPart]

@@ -28,6 +28,8 @@ Measured = tuple[Chunk, np.ndarray]  # with its histogram
 
 @dataclass(frozen=True)
 class Drawn:
+    """The rows of one chunk that the mixture takes."""
+
     chunk: Chunk  # without the rows that are not sampled
     epochs: list[Chunk]  # what it gives to train in each epoch
 

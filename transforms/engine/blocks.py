@@ -20,6 +20,8 @@ from corpusmill.transforms.recipes.kit import Kit
 
 @dataclass(frozen=True, slots=True)
 class BlockRange:
+    """One block's range in its split's stream of rows, and the chunks that hold those rows."""
+
     split: str
     number: int
     start: int
@@ -28,7 +30,7 @@ class BlockRange:
     chunks: tuple[tuple[Chunk, Extent], ...]  # each with what stands before it in the stream
 
     def name(self, key: str) -> str:
-        """Names its staged work by the content of its chunks."""
+        """Returns the name of its staged file, which changes with the content of its chunks."""
         sources = [(c.checksum, c.lines_before, c.first_row, repr(e)) for c, e in self.chunks]
         return digest(key, self.split, self.number, self.start, self.stop, self.last, sources)
 

@@ -1,4 +1,4 @@
-"""Arrays on their way through an Exchange, by bucket."""
+"""Divides arrays into buckets, to send them through an `Exchange`."""
 
 from typing import TypeAlias
 
@@ -9,12 +9,12 @@ _BUCKET_ENTRIES = 500_000
 
 
 def count_buckets(entries: int) -> int:
-    """Enough for one worker to hold and sort a bucket."""
+    """Returns a number of buckets at which one worker can hold and sort each."""
     return 2 + entries // _BUCKET_ENTRIES
 
 
 def grouped(entries: np.ndarray, keys: np.ndarray) -> Parcels:
-    """A parcel for each distinct key, which is a whole number, with the bytes of its entries."""
+    """Returns (key, the bytes of its entries) for each distinct key. Keys are integers."""
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     groups = zip(distinct.tolist(), np.split(entries[order], starts[1:]), strict=False)

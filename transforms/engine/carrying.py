@@ -41,7 +41,7 @@ class Carrier(Recipe):
 
 
 def carried_batch(staged: pa.Table, lines: np.ndarray) -> Batch:
-    """The batch that `Carrier` was given, but for the rows that have gone since."""
+    """Rebuilds the batch that `Carrier` staged, without the rows that were dropped since."""
     notes, rows = dict(staged.schema.metadata), lists.whole(staged[_ROW])
     traits: dict[str, Any] = json.loads(notes.pop(_ABOUT))
     batch: Batch

@@ -40,7 +40,10 @@ class CheckpointedTransform(beam.PTransform):
 
 
 class Checkpoint(beam.PTransform):
-    """A dict of collections, by the fields of `Kept`, in and out."""
+    """Saves some collections to a file, deletes the spent files, and reads the collections back.
+
+    It takes and gives a dict of collections, whose keys are the fields of `Kept`.
+    """
 
     def __init__(self, number: int, plan: Plan) -> None:
         super().__init__(f"Checkpoint {number}")

@@ -33,6 +33,8 @@ class Kept(msgspec.Struct):
 
 
 class Saved(msgspec.Struct):
+    """The content of a checkpoint's file."""
+
     launch: str
     kept: Kept
     spent: list[str]  # the files to delete
@@ -49,7 +51,7 @@ class Saved(msgspec.Struct):
 
 
 def spent_files(spent: Iterable[Chunk | StagedBlock], kept: Kept, plan: Plan) -> list[str]:
-    """The files of `spent`, with the notes by which they are reused, and the passing ones."""
+    """Lists the files that a checkpoint frees: those of `spent`, and the temporary ones."""
     needed = {each.path for each in kept.staged()}
     paths = {path for x in spent if x.path and x.path not in needed for path in _files_of(x, plan)}
     for found in storage.each(storage.list_files, map(plan.path, _PASSING), plan.work):

@@ -61,6 +61,8 @@ class Extent(msgspec.Struct, frozen=True, gc=False):
 
 
 class StoredTable(msgspec.Struct):
+    """A footer's entry for one table of rows: where it lies, and what was surveyed of it."""
+
     split: str
     place: Place
     extent: Extent
@@ -69,6 +71,8 @@ class StoredTable(msgspec.Struct):
 
 
 class Footer(msgspec.Struct):
+    """The table of contents at the end of a chunk's file."""
+
     tables: list[StoredTable] = []
     dropped: list[Place] = []
     origins: list[Place] = []
@@ -76,7 +80,7 @@ class Footer(msgspec.Struct):
 
 
 class Chunk(msgspec.Struct):
-    """What crosses between Beam's stages in place of the rows."""
+    """The summary of a file of staged rows. Beam passes it between stages in place of the rows."""
 
     path: str
     extents: dict[str, Extent]  # by split
@@ -128,7 +132,7 @@ class Chunk(msgspec.Struct):
         return map(self.read, self.footer().origins)
 
     def without_tables(self, path: str) -> "Chunk":
-        """Stages there all that follows the tables in its file."""
+        """Writes a copy to `path` that has only the origins, the dropped rows and the rejects."""
         footer = self.footer()
         start = min([*footer.dropped, *footer.origins, footer.rejects])[0]
         dropped, origins, [rejects] = (
@@ -153,7 +157,7 @@ class Chunk(msgspec.Struct):
 
 
 def number_chunks(gathered: Iterable[Chunk], first_row: int = 0) -> list[Chunk]:
-    """The chunks in input order, each with what stands before it."""
+    """Sorts the chunks into input order, and gives each its first line and its first row."""
     chunks = sorted(gathered, key=lambda chunk: (chunk.part, chunk.turn))
     lines, rows = 0, sum(chunk.counts.rows_read for chunk in chunks)
     for number, chunk in enumerate(chunks):
@@ -166,6 +170,8 @@ def number_chunks(gathered: Iterable[Chunk], first_row: int = 0) -> list[Chunk]:
 
 
 class ChunkWriter:
+    """Collects prepared batches in memory, and writes them as one chunk's file."""
+
     def __init__(self, recipe: Recipe, kit: Kit) -> None:
         self._recipe, self._kit = recipe, kit
         self._footer = Footer()

@@ -43,7 +43,7 @@ class Destination:
         return work_folder(self.folder, self.after)
 
     def is_replaced(self, rows: np.ndarray) -> np.ndarray:
-        """A corpus step passes over what it kept of these rows, since they are gone."""
+        """Says which stored rows this job replaces, so that a corpus step can ignore them."""
         return Runs(self.replaced).holds(rows)
 
     def state(self, folder: str) -> list[str]:

@@ -53,7 +53,7 @@ def _pair(parcel: Any) -> tuple[str, Any]:
 
 
 def _new_name() -> str:
-    """In one of 16 folders, which can be listed side by side."""
+    """Returns a new file name in one of 16 folders, which can then be listed in parallel."""
     name = uuid.uuid4().hex
     return f"{name[0]}/{name[1:]}"
 

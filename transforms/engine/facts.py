@@ -1,4 +1,4 @@
-"""What only the whole input can say: the vocabulary, and the recipe's facts."""
+"""Computes what depends on the whole input: the vocabulary, and the recipe's facts."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -54,5 +54,5 @@ def settle(
 
 
 def as_json(value: Any) -> Any:
-    """As it would come back from a file."""
+    """Returns the value as it would be after writing it as JSON and reading it back."""
     return msgspec.json.decode(msgspec.json.encode(value))

@@ -16,7 +16,7 @@ _FLUSH_BYTES = 4 << 20
 
 
 def digest(*things: Any) -> str:
-    """A name for things that are fit for JSON."""
+    """Returns a short hash of some JSON values, for use as a file name."""
     return hashlib.sha256(json.dumps(things, sort_keys=True).encode()).hexdigest()[:24]
 
 

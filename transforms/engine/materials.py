@@ -20,6 +20,8 @@ from corpusmill.transforms.tokenizers import VOCABULARY, fetch_tokenizer, is_hub
 
 @dataclass(frozen=True)
 class Materials:
+    """The tokenizer and the other files that a job needs, fetched before launch."""
+
     spec: TokenizerSpec | None
     assets: dict[str, bytes]
     code: dict[str, str] = field(default_factory=dict)  # digests of the users' code that it runs

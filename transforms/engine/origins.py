@@ -25,7 +25,7 @@ SOURCE, COPY = f"{ANNOTATION}source", f"{ANNOTATION}copy"
 def origin_columns(
     file: str, lines: np.ndarray, numbers: np.ndarray, keys: Keys, plan: Plan
 ) -> dict[str, pa.Array]:
-    """For some rows of one file. `numbers` are their ROWs."""
+    """Returns the origin columns for some rows of one file. `numbers` are their ROWs."""
     zeros = lists.from_numpy(np.zeros(len(lines), np.int32))
     found = {
         FILE: pa.DictionaryArray.from_arrays(zeros, as_strings([file]).cast(pa.string())),
@@ -55,7 +55,7 @@ def dropped_table(
     details: Sequence[str | None],
     twins: np.ndarray,
 ) -> pa.Table:
-    """`origins` is as `origins_of` gives them. A twin of -1 is none."""
+    """Returns a table of dropped rows. `twins` has the row that each duplicates, or -1."""
     texts = (pa.array(each, pa.string()) for each in (fates, details))
     columns = [*origins.values(), *texts, lists.from_numpy(twins)]
     return pa.Table.from_arrays(columns, [*origins, FATE, DETAIL, TWIN])

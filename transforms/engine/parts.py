@@ -17,10 +17,10 @@ _BUNDLE_FILES = 500
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A bundle of whole files, a byte range of one file, or a lane of one.
+    """What one worker reads at a time: a bundle of files, a byte range of one, or a lane of one.
 
-    Lanes share a file that cannot be split: each reads all of it, which is cheap, and prepares
-    only its own turns of the batches, which is not.
+    Lanes share a file that cannot be split, such as gzip. Each lane reads all of it, which is
+    cheap, and tokenizes only its own share of the batches.
     """
 
     number: int  # the lanes of a file have the same

@@ -20,6 +20,8 @@ _READ_BYTES = 1 << 20
 
 
 class StagedBlock(msgspec.Struct, gc=False):
+    """The summary of one block's file of serialized records, which can write and read it."""
+
     split: str
     number: int  # its place in its split
     path: str

@@ -29,9 +29,9 @@ _kits: dict[str, Kit] = {}
 
 @dataclass(frozen=True, kw_only=True)
 class Plan(JobPlan, Destination):
-    """A job, its destination, and how this attempt does the work, which changes no byte.
+    """Everything that is fixed before launch: the job, its destination, and how work is divided.
 
-    It also reads and writes the files that the attempt stages.
+    That division changes no byte. Its methods read and write the files that this attempt stages.
     """
 
     key: str = ""  # covers the options, the assets' content and the code
@@ -44,7 +44,7 @@ class Plan(JobPlan, Destination):
 
     @property
     def large(self) -> bool:
-        """Whether it pays for the stages that free room and share out the serial steps."""
+        """Whether the job is large enough for checkpoints, and for sharing out serial steps."""
         if not self.size:  # a pipeline's rows
             return not self.local
         return self.size > max(LARGE_PARTS * self.part_size, LARGE_BYTES)

@@ -77,7 +77,10 @@ def with_edits(chunk: Chunk, drops: Drops, step: str, plan: Plan) -> Chunk:
 
 
 def _refuse_leaks(rows: pa.Table, split: str, reason: str, chunk: Chunk) -> None:
-    """An evaluation set must not lose a row. A --holdout may, since it is drawn by chance."""
+    """Refuses a held-out row that duplicates a stored row of train.
+
+    An evaluation set must not lose a row. A --holdout may, since it is drawn by chance.
+    """
     if len(rows):
         raise DataError(
             f"this row of the split {split} is a {reason} of one that the dataset has in train",

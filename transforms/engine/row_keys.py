@@ -125,7 +125,7 @@ def with_continued(
 
 
 def id_column(values: np.ndarray) -> pa.Array:
-    """An empty id is null."""
+    """Returns the ids as an Arrow column, with null for an empty one."""
     texts = as_strings([each or "" for each in values])
     present = lists.mask(np.fromiter(map(bool, values), bool, len(values)))
     return pa.Array.from_buffers(

@@ -1,4 +1,4 @@
-"""A reader's batch to the rows that are staged: through the steps and the recipe, to a split."""
+"""Takes a reader's batch through the steps and the recipe, and gives each row its split."""
 
 import numpy as np
 import pyarrow as pa

@@ -11,6 +11,8 @@ Slice = tuple[StagedBlock, int, int]  # a range of a block's records
 
 @dataclass(frozen=True, slots=True)
 class ShardRange:
+    """The ranges of staged records that make up one shard, in order."""
+
     split: str
     stem: str
     slices: tuple[Slice, ...]

@@ -19,10 +19,10 @@ Run = Callable[[Any, Plan], Iterable[Any] | None]
 
 
 class Share(beam.PTransform):
-    """One element in; one list out, of all that `run` yields, in no order.
+    """Divides one element into tasks, runs them, and gives one list of their results.
 
-    `divide(element, *arguments, plan)` yields one task or more, and `run(task, plan)` does each.
-    It may return None, where only its effect is wanted.
+    `divide(element, *arguments, plan)` yields one task or more, and `run(task, plan)` does each. It
+    returns its results, or None if it has none. The list is in no order.
     """
 
     def __init__(self, plan: Plan, divide: Work, run: Run, *arguments: Any) -> None:
@@ -56,10 +56,10 @@ def _joined(results: Iterable[Iterable[Any]]) -> list[Any]:
 
 
 class Regroup(beam.PTransform):
-    """One element in; all that `receive` yields out.
+    """Divides one element into tasks, and groups what they send by key.
 
     `divide(element, plan)` yields tasks, `send(task, plan)` yields each one's parcels, and
-    `receive((key, parcels), plan)` takes those of one key, as after an `Exchange`.
+    `receive((key, parcels), plan)` takes those of one key and yields the output.
     """
 
     def __init__(self, plan: Plan, divide: Work, send: Work, receive: Work) -> None:

@@ -1,4 +1,4 @@
-"""What every stage of a job is made of."""
+"""The DoFn and the small transforms from which every stage of a job is built."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any

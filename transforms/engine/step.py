@@ -45,12 +45,12 @@ class Step:
 
     @classmethod
     def begins_with_path(cls, argument: str) -> bool:
-        """If so, the argument is relative to the job file that holds it."""
+        """Whether the argument starts with a path, which a job file gives relative to itself."""
         return False
 
     @classmethod
     def anchored(cls, argument: str, folder: str) -> str:
-        """The argument of a job file in that folder, where a path stands within it."""
+        """Returns the argument with any path inside it made relative to the job file's folder."""
         return argument
 
     def recorded(self) -> str:
@@ -94,6 +94,8 @@ class Step:
 
 
 class RowStep(Step, ABC):
+    """A step that changes or drops rows, one batch at a time. A subclass gives `apply`."""
+
     def makes(self) -> Sequence[str] | None:
         """The columns that it adds or rewrites. None means any; a filter makes none."""
         return ()
@@ -107,9 +109,10 @@ class RowStep(Step, ABC):
 
     @abstractmethod
     def apply(self, batch: Batch, kit: Kit) -> Batch:
-        """The batch itself, or one from `with_column` or `with_rows`.
+        """Returns the batch itself, or a new one from `with_column` or `with_rows`.
 
-        It gets whole, sound rows, and leaves some out with `batch.drop` or `batch.reject`.
+        It gets whole rows, none of them bad, and leaves some out with `batch.drop` or
+        `batch.reject`.
         """
 
 
@@ -137,7 +140,7 @@ class CorpusStep(Step, ABC):
 
     @property
     def folder(self) -> str:
-        """In the dataset, for what it keeps between additions: see `Plan.keep_state`."""
+        """The folder of the dataset for its state between additions: see `Plan.keep_state`."""
         return f"{STATE}/{self.name}"
 
     @abstractmethod
@@ -157,7 +160,7 @@ class CorpusStep(Step, ABC):
         raise NotImplementedError
 
     def annotations(self, chunk: "Chunk") -> Iterator[tuple[str, np.ndarray, pa.Array]]:
-        """A split, the numbers of some of its rows, and their values. Numbers follow the input."""
+        """Yields (split, row numbers, the values from `annotate`) for each table of a chunk."""
         for split, table in chunk.tables():
             values = lists.whole(table[ANNOTATION + self.name])
             yield split, lists.to_numpy(table[ROW]), values

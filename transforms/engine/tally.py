@@ -23,7 +23,7 @@ from corpusmill.transforms.recipes.kit import Kit
 
 @dataclass(frozen=True)
 class Facts:
-    """What only the whole input can say."""
+    """The values and files that were computed from the whole input, such as label ids."""
 
     values: dict[str, Any]  # by `Recipe.settle`
     assets: tuple[StoredFile, ...]  # the plan's, with the vocabulary and the labels
@@ -33,6 +33,8 @@ class Facts:
 
 
 class BlockSummary(msgspec.Struct):
+    """What the manifest and the ledger need to know of one serialized block."""
+
     split: str
     number: int
     counts: Counts

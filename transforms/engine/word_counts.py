@@ -23,6 +23,8 @@ RESULT = "words.json"
 
 
 class Counted(NamedTuple):
+    """The result of counting a corpus's words."""
+
     counts: Counts  # of the rows
     files: list[str]  # Arrow streams of words and their counts
     least: int  # the count below which a word is pruned

@@ -15,11 +15,15 @@ Encoded = bytes | memoryview
 
 @dataclass(frozen=True)
 class Style:
+    """The options of a decoding job that an exporter heeds."""
+
     as_lines: Callable[[pa.Table], pa.Array] | None = None  # only encoding lines needs it
     exact: bool = False  # no cell is guarded
 
 
 class Exporter(ABC):
+    """An output format of `decode`. A subclass gives `rows`, which encodes one table."""
+
     binary: ClassVar[bool] = False
     fixed_columns: ClassVar[bool] = True  # every table must have the same Arrow schema
     takes_fragments: ClassVar[bool] = False
@@ -30,7 +34,7 @@ class Exporter(ABC):
         self.count = 0
 
     def encode(self, tables: Iterable[pa.Table]) -> Iterator[Encoded]:
-        """What `join` takes. Text formats give whole characters."""
+        """Yields one part's bytes, for `join`. A text format never cuts a character in two."""
         for item in regroup(tables, fragments=self.takes_fragments):
             self.schema = self.schema or item.schema
             if isinstance(item, Fragment):

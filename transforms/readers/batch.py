@@ -64,6 +64,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Problem:
+    """Why a row is bad, and how to mend it."""
+
     what: str
     fix: str
 

@@ -1,4 +1,4 @@
-"""What a reader is, and the table of them."""
+"""The base class of readers, and their registry."""
 
 import re
 from abc import abstractmethod

@@ -91,6 +91,8 @@ class Placement:
 
 @dataclass
 class Block:
+    """The rows that `Recipe.shape` lays out in records, and its account of what became of each."""
+
     split: str
     tables: list[pa.Table]  # its rows; their Arrow schemas differ only where `prepare`'s did
     random: np.random.Generator  # seeded by the job's seed, the split and the block's number

@@ -99,7 +99,7 @@ class MapRows(RowStep):
         return function
 
     def _described(self, error: Exception) -> str:
-        """With the last line of the user's own code that it passed."""
+        """Formats the error with the innermost line of the user's code."""
         top = self._home.partition(".")[0]
         frames = traceback.extract_tb(error.__traceback__)
         folder = os.path.dirname(self._script.path) if self._script else f"/{top}"

@@ -34,6 +34,8 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True)
 class Window:
+    """One of `count` equal ranges of a mixed split, and the rows that may fall in it."""
+
     split: str
     number: int
     count: int

@@ -94,7 +94,7 @@ def _wasteful(
 
 
 def draws(histograms: Sequence[np.ndarray], target: int) -> Iterator[Draw]:
-    """For each of a source's chunks, in input order."""
+    """Returns a `Draw` for each of a source's chunks, in input order."""
     whole = np.zeros(_BANDS, np.int64)
     for each in histograms:
         whole[: len(each)] += each

@@ -45,6 +45,8 @@ from corpusmill.transforms.recipes.block import Placement
 
 @dataclass(frozen=True)
 class RewrittenShard:
+    """A shard that was staged again without the removed rows."""
+
     shard: Shard
     emptied: int  # records that held no other row
     used: UsedIds | None = None
@@ -52,6 +54,8 @@ class RewrittenShard:
 
 @dataclass(frozen=True)
 class RewrittenEntries:
+    """A ledger file that was staged again, and how the counts change with it."""
+
     file: LedgerFile
     build: int
     change: Counts  # to add to that build's
@@ -77,7 +81,7 @@ def blanks_words(plan: Plan) -> bool:
 
 
 def chosen_path(plan: Plan, number: int) -> str:
-    """The staged places of the rows that go, within that file of the ledger."""
+    """Returns the staged file that lists the rows to remove from that file of the ledger."""
     return plan.path("chosen", f"{plan.launch}-{number}")
 
 
@@ -95,7 +99,7 @@ def located(entries: pa.Table, shards: Sequence[Shard]) -> tuple[np.ndarray, np.
 
 
 def first_records(shards: Sequence[Shard]) -> np.ndarray:
-    """Of each shard, in its split."""
+    """Returns the number of each shard's first record within its split."""
     firsts, passed = [], Counter[str]()
     for shard in shards:
         firsts.append(passed[shard.split])

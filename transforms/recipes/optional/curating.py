@@ -8,7 +8,9 @@ from corpusmill.transforms.recipes.contract import Contract
 
 
 class Curating(Contract):
-    """By default they follow from `columns`: the first is the prompt, and the rest are answers."""
+    """Says which text of a row the steps judge. By default the first of `columns` is the prompt,
+    and the rest are answers.
+    """
 
     def text_columns(self) -> tuple[str, ...]:
         """The input columns that hold its text."""

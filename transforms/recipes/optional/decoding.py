@@ -1,4 +1,4 @@
-"""The way from records back to rows."""
+"""Decodes records back to rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ from corpusmill.transforms.recipes.kit import Kit
 
 
 class ReadingRows(Contract):
-    """By default each row is read whole, and must have all of `columns`."""
+    """Says how input is read. By default a row is read whole, and needs all of `columns`."""
 
     def reading(self, reading: Reading) -> Reading:
         return replace(reading, columns=self.columns())

@@ -10,7 +10,7 @@ from corpusmill.transforms.recipes.kit import Kit
 
 
 class Sizing(Contract):
-    """By default a row's length is that of its `token_columns`."""
+    """Measures staged rows. By default a row's length is that of its `token_columns`."""
 
     def count_tokens(self, rows: pa.Table) -> np.ndarray:
         """Each staged row's tokens, for the counts."""

@@ -68,7 +68,7 @@ class Place:
 
 
 class Layout(ABC):
-    """Listed values come with the runs that divide them among records or steps."""
+    """Stores one column in features. Lists pass as flat values, with `Runs` as their offsets."""
 
     features: list[Feature]
 
