@@ -1,7 +1,6 @@
 """`documents`, the steps that score and edit rows, block lists, and training a tokenizer."""
 
 import json
-import statistics
 import sys
 from pathlib import Path
 
@@ -33,7 +32,10 @@ def documents(bench: Bench) -> None:
 
 
 def steps(bench: Bench) -> None:
-    """With one worker, the time that a step adds is its CPU time."""
+    """With one worker, the time that a step adds is its CPU time.
+
+    It can be less than the noise in a median, so the fastest runs are compared.
+    """
     size = bench.megabytes(100)
     source, out, model = (
         corpus.jsonl(bench.folder, size),
@@ -48,8 +50,8 @@ def steps(bench: Bench) -> None:
             **{x: _documents(source, out, "--workers", 1, x, flags[x]) for x in flags},
         }
     )
-    score, lines, redact = (size / (each.median - plain.median) for each in timed)
-    limit = size / statistics.median(map(float, alone.printed))
+    score, lines, redact = (size / (min(each.seconds) - min(plain.seconds)) for each in timed)
+    limit = size / min(map(float, alone.printed))
     bench.goals += [
         Goal("`--score`", f"fastText alone: {limit:.0f} MB/s", 100 * score / limit, 70, "%"),
         Goal("`--dedup-lines`", "a plain build", lines, 15, "MB/s a core"),
