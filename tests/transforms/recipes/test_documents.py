@@ -91,6 +91,23 @@ def test_floats_in_lists_records_and_tensors_are_shown_too(tmp_path):
         assert re.search("raw +raw float64.*2.5", shown)
 
 
+def test_a_trailing_separator_adds_no_column_and_loses_no_value(tmp_path, monkeypatch):
+    def built(lines):
+        (path := tmp_path / "a.csv").write_text("".join(f"{line}\n" for line in lines))
+        return jobs.build(tmp_path, "documents", path)
+
+    lines = ["id,text", *(f"{n},Sack {n}" for n in range(2000))]
+    saved = [f"{line},,," for line in lines]
+    assert jobs.shard_bytes(built(saved)) == jobs.shard_bytes(built(lines))
+
+    saved[1500] = "7,Late,,more,"
+    whole = built(saved)
+    rows = pq.read_table(whole.path(whole.shards()[0])).to_pylist()
+    assert rows[1499] == {"id": 7, "text": "Late", "3": None, "4": "more"}
+    monkeypatch.setattr(batch, "BATCH_BYTES", 2000)
+    assert jobs.shard_bytes(built(saved)) == jobs.shard_bytes(whole)
+
+
 def test_an_empty_record_and_json_text_survive(tmp_path):
     rows = [{"text": "a", "meta": {}, "any": [1, "b"]}, {"text": "b", "meta": None, "any": 2}]
     path = write(tmp_path / "a.jsonl", rows)

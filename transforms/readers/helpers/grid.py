@@ -45,6 +45,8 @@ class Grid(Reader):
             notes += made.counts
             unnamed = made.table().columns[header.named :]
             notes.note(UNNAMED, sum(len(made) - each.null_count for each in unnamed))
+            if header.trims:
+                made.drop_empty_end(header.named)
             if len(made):
                 if last is not None:
                     yield last

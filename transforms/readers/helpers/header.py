@@ -30,6 +30,7 @@ class Header:
     named: int  # the columns up to the last that has a name
     notes: dict[str, int]
     written: bool = True  # False for a file with none
+    trims: bool = False  # columns with no name are left out where they are empty
 
     @classmethod
     def numbered(cls, width: int) -> "Header":
@@ -103,7 +104,8 @@ def read_header(rows: Rows, at: int, reading: Reading, kind: str, line: int) -> 
     names = [cell or str(number) for number, cell in enumerate(cells, 1)]
     notes = {ABOVE_HEADER: sum(bool(filled(row)) for row in rows[:at])}
     if reading.columns:
-        return Header(names, named, notes | {BY_NUMBER: by_number(reading.columns)})
+        trims = reading.whole and not any(map(is_number, (*reading.columns, *reading.keys)))
+        return Header(names, named, notes | {BY_NUMBER: by_number(reading.columns)}, trims=trims)
     again, times = _repeated_name(rows[at:])
     value = next(filter(_DATE_OR_SENTENCE.match, cells), None)
     if not reading.format and (looks_like_data(cells) or times or value):

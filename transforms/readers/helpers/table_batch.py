@@ -32,6 +32,11 @@ class TableBatch(Batch):
         self._rows = rows
         self._show = show
 
+    def drop_empty_end(self, least: int) -> None:
+        """Drops the last columns that hold no value, but keeps `least` columns."""
+        filled = (n for n, each in enumerate(self._rows.columns, 1) if each.null_count < len(each))
+        self._rows = self._rows.select(range(max([least, *filled])))
+
     def names(self) -> list[str]:
         return self._rows.column_names
 
